@@ -21,7 +21,7 @@ DENSE_LIMIT_GB = 4.0
 BLOCK_CELLS = 2**21  # scores held at once by one thread
 
 _HERE = Path(__file__)
-_TOOLKIT = zlib.crc32(_HERE.read_bytes() + _HERE.with_name("simd.py").read_bytes())
+_TOOLKIT = zlib.crc32(_HERE.read_bytes() + (_HERE.parent / "compiled" / "vectors.py").read_bytes())
 _CORES = cpu_count()
 _threads: ContextVar[int] = ContextVar("threads", default=_CORES)
 

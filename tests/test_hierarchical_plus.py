@@ -9,8 +9,9 @@ from scipy import special
 import recnb
 from recnb import metrics, splits
 from recnb.errors import CannotRun
-from recnb.models import EASE, WALS, HierarchicalRank, HierarchicalRankPlus, hierarchical_plus
-from recnb.models.hierarchical_plus import _Network
+from recnb.models import EASE, WALS, HierarchicalRank, HierarchicalRankPlus
+from recnb.models.extensions import hierarchical_rank_plus as hierarchical_plus
+from recnb.models.extensions.hierarchical_rank_plus import _Network
 
 
 @pytest.fixture(scope="module")

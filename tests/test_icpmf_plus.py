@@ -11,8 +11,10 @@ from scipy import sparse
 
 import recnb
 from recnb.errors import CannotRun
+from recnb.features import text
 from recnb.machine import single_threaded
-from recnb.models import ICPMFPlus, gibbs, text
+from recnb.models import ICPMFPlus
+from recnb.models.factorization import gibbs
 
 USERS, ITEMS = 150, 120
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from recnb.data.dataset import Dataset
 from recnb.errors import CannotRun, TooLarge
-from recnb.models.knn import ItemKNN, UserKNN
+from recnb.models.baselines.knn import ItemKNN, UserKNN
 
 _ = np.nan
 

@@ -15,7 +15,7 @@ from recnb.machine import single_threaded
 from recnb.metrics.evidence import placements
 from recnb.metrics.kendall import tau_b
 from recnb.models.base import Predictor, Ranker
-from recnb.models.sparse_ranker import SparseRanker
+from recnb.models.baselines.sparse_ranker import SparseRanker
 
 TRAIN, TEST, EXCLUDE = 1, 2, 3
 

@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from scipy import optimize, sparse
 
 from recnb import metrics, splits
+from recnb.compiled.vectors import padded
 from recnb.data.dataset import Dataset
 from recnb.errors import CannotRun, Diverged, TooLarge
-from recnb.models import OCCF, SOCCF, PureSVD, sgd
-from recnb.models.occf import link_similarities
-from recnb.simd import padded
+from recnb.models import OCCF, SOCCF, PureSVD
+from recnb.models.factorization import sgd
+from recnb.models.factorization.occf import link_similarities
 
 
 def from_arrays(ratings, trust=None, one_class=False):

@@ -98,7 +98,8 @@ def test_a_read_only_install_keeps_its_compiled_code_in_the_users_cache(tmp_path
     for folder in [package, *filter(Path.is_dir, package.rglob("*"))]:
         (folder / "__pycache__").touch()  # a file in its way stops even root
     script = (
-        "import recnb; from recnb.models import PMF, products; PMF().fit(recnb.load('sample')); "
+        "import recnb; from recnb.compiled import products; "
+        "from recnb.models import PMF; PMF().fit(recnb.load('sample')); "
         "print(recnb.__file__, sum(products.add_product.stats.cache_hits.values()))"
     )
     env = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}

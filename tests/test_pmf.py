@@ -11,9 +11,9 @@ from scipy import sparse
 from recnb import metrics, splits
 from recnb.data import generate
 from recnb.errors import CannotRun, Diverged
+from recnb.features.text import item_neighbours
 from recnb.models import CPMF, ICPMF, PMF, BiasedMF, Biases, Mean, SVDPlusPlus
-from recnb.models.descent import Loss
-from recnb.models.text import item_neighbours
+from recnb.models.factorization.descent import Loss
 
 DESCENDING = [PMF, CPMF, ICPMF, BiasedMF, SVDPlusPlus]
 

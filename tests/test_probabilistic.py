@@ -14,8 +14,8 @@ from scipy.special import expit, logit, softmax, xlogy
 from recnb import machine, metrics, models, splits
 from recnb.data.dataset import Dataset
 from recnb.errors import TooLarge
-from recnb.models.bayesian_network import MOST_PARENTS, _climb
-from recnb.models.dependence import chi_square, strongest
+from recnb.models.probabilistic.bayesian_network import MOST_PARENTS, _climb
+from recnb.models.probabilistic.dependence import chi_square, strongest
 
 MODELS = [
     models.NaiveBayes,

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
 
+from recnb.features.similarity import centred, nearest, row_scaled, unit_rows
 from recnb.machine import single_threaded
-from recnb.models.similarity import centred, nearest, row_scaled, unit_rows
 
 
 @given(

@@ -10,7 +10,8 @@ from scipy import optimize, sparse
 from recnb import metrics, splits
 from recnb.data.dataset import Dataset
 from recnb.errors import CannotRun
-from recnb.models import Popularity, SOCCFPlus, soccf_plus
+from recnb.models import Popularity, SOCCFPlus
+from recnb.models.extensions import soccf_plus
 
 
 def from_arrays(R, trust):

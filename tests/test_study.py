@@ -234,9 +234,9 @@ def test_the_key_follows_data_settings_and_only_the_code_that_matters(sample, mo
             return list(keys() != before)
 
     before = keys()
-    assert after_adding(b"x = 1\n", "recnb.models.wals") == [False, True]
+    assert after_adding(b"x = 1\n", "recnb.models.factorization.wals") == [False, True]
     assert after_adding(b"x = 1\n", "recnb.metrics.tally") == [True, True]
-    assert after_adding(b"# a remark\n", "recnb.models.wals") == [False, False]
+    assert after_adding(b"# a remark\n", "recnb.models.factorization.wals") == [False, False]
     assert list(keys(factors=5) != before) == [False, True]
     assert (keys(sample.split(sample.rows == 0)[0]) != before).all()
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import recnb
 from recnb.errors import CannotRun
-from recnb.models import text
+from recnb.features import text
 
 
 def described(summaries=None, tags=None):

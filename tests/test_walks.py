@@ -11,10 +11,16 @@ import recnb
 from recnb import metrics, splits
 from recnb.data.dataset import Dataset, Decomposition
 from recnb.errors import CannotRun, InputError, TooLarge
-from recnb.models import walks
-from recnb.models.linear import EASE, RP3beta
-from recnb.models.links import Links, block_factors
-from recnb.models.walks import HierarchicalRank, ItemRank, SimRank, TopicalPageRank, power_method
+from recnb.models.baselines.linear import EASE, RP3beta
+from recnb.models.graph import walks
+from recnb.models.graph.links import Links, block_factors
+from recnb.models.graph.walks import (
+    HierarchicalRank,
+    ItemRank,
+    SimRank,
+    TopicalPageRank,
+    power_method,
+)
 
 seeds = st.integers(0, 10_000)
 step_counts = st.sampled_from([1, 2, 4, None])

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from recnb.machine import single_threaded
-from recnb.models.wals import WALS, factorise
+from recnb.models.factorization.wals import WALS, factorise
 
 
 def loss(weights, U, V, regularization):

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from recnb.compiled.vectors import REGISTER_BYTES, fma, load, multiply, registers, store
 from recnb.machine import kernel, map_blocks
-from recnb.simd import REGISTER_BYTES, fma, load, multiply, registers, store
 
 Counted = tuple[np.ndarray, np.ndarray]
 

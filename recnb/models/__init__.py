@@ -1,24 +1,24 @@
 """Every model. Settings go in the constructor, and each works with none."""
 
 from recnb.models.base import Model, Predictor, Ranker
-from recnb.models.biases import Biases, Mean
-from recnb.models.dependency_network import DependencyNetwork
-from recnb.models.diffusion import ExponentialDiffusion, Katz
-from recnb.models.hierarchical_plus import HierarchicalRankPlus
-from recnb.models.hybrid_field import HybridRandomField
-from recnb.models.icpmf_plus import ICPMFPlus
-from recnb.models.knn import ItemKNN, UserKNN
-from recnb.models.laplacian import CommuteTime, FirstPassageTime, LPlus, PCACommuteTime
-from recnb.models.linear import EASE, RP3beta
-from recnb.models.markov_field import MarkovRandomField
-from recnb.models.naive_bayes import NaiveBayes
-from recnb.models.occf import OCCF, SOCCF
-from recnb.models.pmf import CPMF, ICPMF, PMF, BiasedMF, SVDPlusPlus
-from recnb.models.popularity import Popularity
-from recnb.models.pure_svd import PureSVD
-from recnb.models.soccf_plus import SOCCFPlus
-from recnb.models.walks import HierarchicalRank, ItemRank, SimRank, TopicalPageRank
-from recnb.models.wals import WALS
+from recnb.models.baselines.biases import Biases, Mean
+from recnb.models.baselines.knn import ItemKNN, UserKNN
+from recnb.models.baselines.linear import EASE, RP3beta
+from recnb.models.baselines.popularity import Popularity
+from recnb.models.extensions.hierarchical_rank_plus import HierarchicalRankPlus
+from recnb.models.extensions.icpmf_plus import ICPMFPlus
+from recnb.models.extensions.soccf_plus import SOCCFPlus
+from recnb.models.factorization.occf import OCCF, SOCCF
+from recnb.models.factorization.pmf import CPMF, ICPMF, PMF, BiasedMF, SVDPlusPlus
+from recnb.models.factorization.pure_svd import PureSVD
+from recnb.models.factorization.wals import WALS
+from recnb.models.graph.laplacian import CommuteTime, FirstPassageTime, LPlus, PCACommuteTime
+from recnb.models.graph.path_kernels import ExponentialDiffusion, Katz
+from recnb.models.graph.walks import HierarchicalRank, ItemRank, SimRank, TopicalPageRank
+from recnb.models.probabilistic.dependency_network import DependencyNetwork
+from recnb.models.probabilistic.hybrid_random_field import HybridRandomField
+from recnb.models.probabilistic.markov_random_field import MarkovRandomField
+from recnb.models.probabilistic.naive_bayes import NaiveBayes
 
 __all__ = [
     "Mean",

@@ -9,8 +9,8 @@ coordinate, so its own offset can be integrated out while the weights are drawn:
 import numpy as np
 from scipy import sparse
 
+from recnb.compiled.products import layout
 from recnb.machine import kernel
-from recnb.models.products import layout
 
 BIASES = 2  # the coordinates that come before the factors
 # Gamma hyper-priors for ratings of variance 1, as imagined observations and their variance.

@@ -6,8 +6,8 @@ A factor row is short, so a loop over it would cost more than its arithmetic. He
 
 import numpy as np
 
+from recnb.compiled.vectors import LANES, dot, fma, load, prefetch, store
 from recnb.machine import kernel
-from recnb.simd import LANES, dot, fma, load, prefetch, store
 
 AHEAD = 32  # samples between asking memory for a row and using it
 SKIP = -1  # a draw that hit one of the user's own items

@@ -1,13 +1,13 @@
 """Compiled products of a sparse matrix with thin dense ones.
 
-The dense matrices and their `width` come from `recnb.simd.padded`. No position is checked.
+The dense matrices and their `width` come from `vectors.padded`. No position is checked.
 """
 
 import numpy as np
 from scipy import sparse
 
+from recnb.compiled.vectors import dot, fma, load, store
 from recnb.machine import kernel
-from recnb.simd import dot, fma, load, store
 
 Layout = tuple[np.ndarray, np.ndarray, np.ndarray]
 

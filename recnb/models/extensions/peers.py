@@ -6,11 +6,11 @@ A table has a row for each user or item, and a column for each member of the bat
 import numpy as np
 from scipy import sparse
 
+from recnb.compiled.products import Layout, add_product, layout
+from recnb.compiled.vectors import LANES, aligned_zeros, registers
 from recnb.data.dataset import Dataset
+from recnb.features.similarity import row_scaled
 from recnb.machine import kernel
-from recnb.models.products import Layout, add_product, layout
-from recnb.models.similarity import row_scaled
-from recnb.simd import LANES, aligned_zeros, registers
 
 ROUTES = ["anybody", "co-raters", "close co-raters", "far co-raters", "friends", "friends' friends"]
 BATCH = 32

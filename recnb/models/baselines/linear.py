@@ -6,10 +6,10 @@ import numpy as np
 from scipy import linalg, sparse
 
 from recnb.data.dataset import Dataset
+from recnb.features.similarity import nearest, row_scaled
 from recnb.machine import map_blocks, require_memory, rows_per_block
 from recnb.models.base import Count, Natural, NonNegative, Positive, Ranker
-from recnb.models.similarity import nearest, row_scaled
-from recnb.models.sparse_ranker import SparseFactors, SparseRanker
+from recnb.models.baselines.sparse_ranker import SparseFactors, SparseRanker
 
 
 class Regression:

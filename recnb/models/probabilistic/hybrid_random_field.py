@@ -9,9 +9,9 @@ from pydantic import Field
 from recnb.data.dataset import Dataset
 from recnb.machine import map_blocks, rows_per_block
 from recnb.models.base import Natural, Positive, Ranker
-from recnb.models.bayesian_network import NOISE, learn_networks
-from recnb.models.dependence import chi_square, incidence, strongest
-from recnb.models.dependency_network import Tables
+from recnb.models.probabilistic.bayesian_network import NOISE, learn_networks
+from recnb.models.probabilistic.dependence import chi_square, incidence, strongest
+from recnb.models.probabilistic.dependency_network import Tables
 
 Width = Annotated[int, Field(ge=1, le=62)]
 

@@ -9,13 +9,13 @@ from typing import Literal
 
 import numpy as np
 
+from recnb.compiled.vectors import padded
 from recnb.data.dataset import Dataset
 from recnb.errors import CannotRun, TooLarge
+from recnb.features.similarity import centred
 from recnb.machine import kernel, require_memory
-from recnb.models import sgd
 from recnb.models.base import Count, Natural, NonNegative, Positive, Ranker, Share
-from recnb.models.similarity import centred
-from recnb.simd import padded
+from recnb.models.factorization import sgd
 
 USER_DEVIATION, ITEM_DEVIATION = 0.05, 0.01  # of the starting values
 MOST_FACTORS = 2048  # a row is compiled as straight-line code

@@ -6,14 +6,14 @@ import numpy as np
 from scipy import sparse, special
 
 from recnb.data.dataset import Dataset
+from recnb.features.similarity import row_scaled, unit_rows
 from recnb.machine import rows_per_block
-from recnb.models.adam import Adam
 from recnb.models.base import Natural, Ranker
-from recnb.models.linear import Regression
-from recnb.models.links import block_factors, blocks_named, repays_storing
-from recnb.models.similarity import row_scaled, unit_rows
-from recnb.models.walks import HierarchicalRank
-from recnb.models.wals import factorise
+from recnb.models.baselines.linear import Regression
+from recnb.models.factorization.adam import Adam
+from recnb.models.factorization.wals import factorise
+from recnb.models.graph.links import block_factors, blocks_named, repays_storing
+from recnb.models.graph.walks import HierarchicalRank
 
 _LARGEST_SQUARE = 15_000  # a signal that would store a larger square matrix is left out
 # Each as factors, regularization and confidence.

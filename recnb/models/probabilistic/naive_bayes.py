@@ -8,7 +8,7 @@ from scipy.special import logit
 from recnb.data.dataset import Dataset
 from recnb.machine import map_blocks, require_memory, rows_per_block
 from recnb.models.base import Positive, Ranker
-from recnb.models.dependence import DECIMALS, base_rates
+from recnb.models.probabilistic.dependence import DECIMALS, base_rates
 
 
 @dataclass

@@ -9,10 +9,17 @@ from scipy import linalg, sparse
 
 from recnb.data.dataset import Dataset
 from recnb.errors import CannotRun, InputError
+from recnb.features.similarity import row_scaled
 from recnb.machine import require_memory
 from recnb.models.base import Count, Ranker, Share
-from recnb.models.links import Links, Negatives, Norms, block_factors, blocks_named, repays_storing
-from recnb.models.similarity import row_scaled
+from recnb.models.graph.links import (
+    Links,
+    Negatives,
+    Norms,
+    block_factors,
+    blocks_named,
+    repays_storing,
+)
 
 Damping = Annotated[float, Field(gt=0, lt=1)]
 

@@ -10,7 +10,13 @@ from scipy import sparse
 from recnb.data.dataset import Dataset
 from recnb.machine import map_blocks, require_memory, rows_per_block
 from recnb.models.base import Natural, Positive, Ranker
-from recnb.models.dependence import DECIMALS, base_rates, chi_square, incidence, strongest
+from recnb.models.probabilistic.dependence import (
+    DECIMALS,
+    base_rates,
+    chi_square,
+    incidence,
+    strongest,
+)
 
 
 class Tables:

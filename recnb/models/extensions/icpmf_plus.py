@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from recnb.data.dataset import Dataset
+from recnb.features import text
+from recnb.features.similarity import row_scaled, unit_rows
 from recnb.machine import map_blocks, require_memory, rows_per_block
-from recnb.models import text
 from recnb.models.base import Count, Natural
-from recnb.models.biases import Scaled
-from recnb.models.gibbs import BIASES, Chain, Side
-from recnb.models.similarity import row_scaled, unit_rows
+from recnb.models.baselines.biases import Scaled
+from recnb.models.factorization.gibbs import BIASES, Chain, Side
 
 Groups = list[sparse.csr_array]
 

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+from recnb.compiled.products import layout
 from recnb.machine import kernel, map_blocks, rows_per_block
-from recnb.models.products import layout
 
 _LOT_BITS = 20  # the last bits of a similarity are rounded away, and its lot takes their place
 _NOISE = 1e-12  # a sum this small beside its terms is a zero that failed to cancel

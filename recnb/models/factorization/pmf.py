@@ -1,4 +1,4 @@
-"""Factor models of ratings. Each is a case of the loss in `recnb.models.descent`."""
+"""Factor models of ratings. Each is a case of the loss in `recnb.models.factorization.descent`."""
 
 from dataclasses import dataclass
 
@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from recnb.data.dataset import Dataset
+from recnb.features.text import Content, item_neighbours
 from recnb.models.base import Count, NonNegative, Positive, Share
-from recnb.models.descent import Descent
-from recnb.models.text import Content, item_neighbours
+from recnb.models.factorization.descent import Descent
 
 _STEPS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2]
 
@@ -45,7 +45,7 @@ class ICPMF(CPMF):
 
     Adds lambda_s/2 sum_j |V_j - sum_l S_jl V_l|^2 over the items that have neighbours: our reading
     of equation 12, in the form of SocialMF. An item without ratings follows its neighbours.
-    `recnb.models.text.item_neighbours` defines S.
+    `recnb.features.text.item_neighbours` defines S.
     """
 
     content: Content = "both"

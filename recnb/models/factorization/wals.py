@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
+from recnb.compiled.vectors import dot, fma, load, multiply, padded, prefetch, store
 from recnb.data.dataset import Dataset
 from recnb.machine import kernel, map_blocks
 from recnb.models.base import Count, Natural, Positive, Ranker
-from recnb.simd import dot, fma, load, multiply, padded, prefetch, store
 
 _STEPS = 2  # of conjugate gradients, for each row in each iteration
 _BLOCK = 512  # rows solved at once: they stay in the cache between the steps that read them

@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
+from recnb.compiled.products import layout
 from recnb.data.dataset import Dataset
 from recnb.errors import CannotRun
+from recnb.features.similarity import centred, row_scaled, unit_rows
 from recnb.machine import kernel, map_blocks, rows_per_block
-from recnb.models.products import layout
-from recnb.models.similarity import centred, row_scaled, unit_rows
 
 Negatives = Literal["zero", "absolute", "keep"]
 Norms = Literal["raters", "co-raters"]

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from recnb.data.dataset import Dataset
 from recnb.machine import kernel, require_memory
 from recnb.models.base import Count, Natural, Positive, Ranker
-from recnb.models.dependence import DECIMALS, base_rates, chi_square, strongest
+from recnb.models.probabilistic.dependence import DECIMALS, base_rates, chi_square, strongest
 
 
 @kernel()

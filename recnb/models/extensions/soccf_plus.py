@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, sparse, special
 
+from recnb.compiled.products import layout
 from recnb.data.dataset import Dataset
 from recnb.models.base import Natural, Ranker
-from recnb.models.occf import OCCF
-from recnb.models.peers import BATCH, ROUTES, Walks, step, transpose
-from recnb.models.products import layout
-from recnb.models.wals import WALS
+from recnb.models.extensions.peers import BATCH, ROUTES, Walks, step, transpose
+from recnb.models.factorization.occf import OCCF
+from recnb.models.factorization.wals import WALS
 from recnb.splits import LeaveOneOut
 
 TILTS = ["OCCF", "WALS"]

@@ -15,13 +15,13 @@ import pandas as pd
 from pydantic import Field
 from scipy import sparse
 
+from recnb.compiled.products import add_product, add_transposed_product, layout, pair_products
+from recnb.compiled.vectors import padded
 from recnb.data.dataset import Dataset
 from recnb.errors import Diverged
-from recnb.models.adam import Adam
 from recnb.models.base import Count, Natural, Positive
-from recnb.models.biases import Scaled
-from recnb.models.products import add_product, add_transposed_product, layout, pair_products
-from recnb.simd import padded
+from recnb.models.baselines.biases import Scaled
+from recnb.models.factorization.adam import Adam
 
 PROGRESS = 1e-5  # a smaller fall in the validation RMSE of t is no improvement
 PLATEAU = 0.2  # near 0 the loss is flat: do not stop until an entry could have moved this far

@@ -8,10 +8,10 @@ from scipy import sparse
 
 from recnb.data.dataset import Dataset
 from recnb.errors import CannotRun
+from recnb.features.similarity import centred, nearest, unit_rows
 from recnb.machine import require_memory
 from recnb.models.base import Count, Natural
-from recnb.models.similarity import centred, nearest, unit_rows
-from recnb.models.sparse_ranker import SparseFactors, SparseRanker
+from recnb.models.baselines.sparse_ranker import SparseFactors, SparseRanker
 
 
 @dataclass

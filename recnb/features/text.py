@@ -18,7 +18,7 @@ from scipy import sparse
 
 from recnb.data.dataset import Dataset
 from recnb.errors import CannotRun
-from recnb.models.similarity import nearest, row_scaled, unit_rows
+from recnb.features.similarity import nearest, row_scaled, unit_rows
 
 Content = Literal["both", "tags", "summaries", "random"]
 

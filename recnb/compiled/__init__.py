@@ -1,0 +1,1 @@
+"""Vector rows and sparse products that several compiled loops share."""

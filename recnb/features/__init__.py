@@ -1,0 +1,1 @@
+"""Similarities and text, from which models find neighbours."""

@@ -1,0 +1,1 @@
+"""Simple methods that a new one must beat."""

@@ -1,0 +1,1 @@
+"""Our own successor to each paper's method."""

@@ -1,0 +1,1 @@
+"""Random walks and kernels on the graph of users and items."""

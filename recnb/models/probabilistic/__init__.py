@@ -1,0 +1,1 @@
+"""Models in which each item is a 0/1 variable."""
