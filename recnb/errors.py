@@ -20,6 +20,10 @@ class CannotRun(InputError):
     """This data lacks what a method, metric or section needs. A study says so and goes on."""
 
 
+class NotTestable(CannotRun):
+    """This data cannot test a claim, as data without blocks cannot test what the blocks add."""
+
+
 class TooLarge(CannotRun):
     """The work is past a stated limit of size."""
 
@@ -30,7 +34,7 @@ class Diverged(RecnbError, ArithmeticError):
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The sentence that follows "unknown name": the nearest known one, or all of them."""
-    choices = list(known)
+    choices = {each.lower(): each for each in known}
     if nearest := get_close_matches(name.lower(), choices, n=1):
-        return f"Did you mean {nearest[0]!r}?"
-    return f"Choose from: {', '.join(choices)}."
+        return f"Did you mean {choices[nearest[0]]!r}?"
+    return f"Choose from: {', '.join(choices.values())}."

@@ -31,6 +31,10 @@ class Dataset:
     columns: np.ndarray
     values: np.ndarray
     one_class: bool = False  # no rating column: every value is 1
+    has_dislikes: bool = False  # only 0 and 1, or -1 and 1: the lower is no positive in ranking
+    times: np.ndarray | None = None  # one datetime64[ms] per rating, where the file has dates
+    times_problem: str | None = None  # why the file's dates could not be read, if they could not
+    given_test: np.ndarray | None = None  # True for the ratings of the user's own test file
     decompositions: dict[str, Decomposition] = field(default_factory=dict)
     tags: pd.DataFrame | None = None  # column, tag, count, row (-1 where no user is known)
     summaries: pd.Series | None = None  # one text per item, in matrix order; "" for none
@@ -118,9 +122,15 @@ class Dataset:
         return self._part(~mask, kept), self._part(mask, held)
 
     def _part(self, mask: np.ndarray, tags: pd.DataFrame | None) -> Self:
-        rows, columns, values = self.rows[mask], self.columns[mask], self.values[mask]
         return replace(
-            self, rows=rows, columns=columns, values=values, tags=tags, predefined_folds=0
+            self,
+            rows=self.rows[mask],
+            columns=self.columns[mask],
+            values=self.values[mask],
+            times=None if self.times is None else self.times[mask],
+            given_test=None,
+            tags=tags,
+            predefined_folds=0,
         )
 
     @cached_property

@@ -1,6 +1,6 @@
 """What every model shares: checked settings, ids, and recommendations."""
 
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from typing import Annotated, Any, ClassVar, Self, get_type_hints
 
@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import Field, TypeAdapter, ValidationError
 
 from recnb.data.dataset import Dataset
-from recnb.errors import CannotRun, Diverged, InputError
+from recnb.errors import CannotRun, Diverged, InputError, suggestion
 
 Count = Annotated[int, Field(ge=1)]
 Natural = Annotated[int, Field(ge=0)]
@@ -31,6 +31,14 @@ class Model:
 
     grid: ClassVar[dict[str, list[Any]]] = {}  # what tuning tries, unless a notebook says otherwise
     _train: Dataset | None = None
+    _given: frozenset[str]
+
+    def __new__(cls, *values: Any, **named: Any) -> Self:
+        # A study must tell a setting that was left out from one that was set to its default.
+        model = super().__new__(cls)
+        names = [f.name for f in fields(cls) if f.init] if is_dataclass(cls) else []
+        model._given = frozenset([*names[: len(values)], *named])
+        return model
 
     def __post_init__(self) -> None:
         for name, check in _setting_checks(type(self)).items():  # type: ignore[arg-type]
@@ -40,6 +48,36 @@ class Model:
             except ValidationError as error:
                 reason = error.errors()[0]["msg"].lower()
                 raise InputError(f"{type(self).__name__}: {name}={value!r}: {reason}") from None
+
+    def get_settings(self) -> dict[str, Any]:
+        """Every setting by name. A wrapper, whose setting `model` is a model, adds that one's."""
+        names = [f.name for f in fields(self) if f.init] if is_dataclass(self) else []
+        own = {name: getattr(self, name) for name in names}
+        if isinstance(own.get("model"), Model):
+            return own["model"].get_settings() | own
+        return own
+
+    def was_given(self, name: str) -> bool:
+        """Whether this setting was passed, even with its default value."""
+        inner = getattr(self, "model", None)
+        return name in self._given or (isinstance(inner, Model) and inner.was_given(name))
+
+    def but(self, **settings: Any) -> Self:
+        """An unfitted copy with these settings changed, as in `model.but(factors=20)`."""
+        if not settings:
+            return self
+        known = self.get_settings()
+        for name in settings:
+            if name not in known:
+                hint = suggestion(name, known) if known else "Declare it in a @dataclass."
+                raise InputError(f"{type(self).__name__} has no setting {name!r}. {hint}")
+        names = {f.name for f in fields(self)}  # type: ignore[arg-type]
+        own = {name: value for name, value in settings.items() if name in names}
+        if inner := {name: value for name, value in settings.items() if name not in names}:
+            own["model"] = known["model"].but(**inner)
+        changed = replace(self, **own)  # type: ignore[type-var]
+        changed._given = self._given | set(own)
+        return changed
 
     def learn(self, train: Dataset) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define learn(train)")
