@@ -49,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     fetch = commands.add_parser("fetch", help="download and verify data")
-    fetch.add_argument("datasets", nargs="*", metavar="DATASET", help="default: all five")
+    fetch.add_argument("datasets", nargs="*", metavar="DATASET", help="default: all")
 
     init = commands.add_parser("init", help="copy the notebooks into DIR/notebooks, to edit")
     init.add_argument("folder", type=Path, metavar="DIR")
@@ -77,10 +77,9 @@ def _dispatch(given: argparse.Namespace) -> None:
 
             verify(given.notebooks, dict(given.parameters), given.figures)
         case "fetch":
-            from recnb.data.catalogue import CATALOGUE, fetch
+            from recnb.data.catalogue import fetch_each
 
-            for name in given.datasets or CATALOGUE:
-                print(f"{name}: verified in {fetch(name)}")
+            fetch_each(given.datasets)
         case "init":
             from recnb.commands.notebooks import copy_out
 

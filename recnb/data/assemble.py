@@ -11,15 +11,17 @@ from recnb.errors import InputError
 
 Tables = dict[str, pd.DataFrame]
 
+TIME = "datetime64[ms]"
 ID_COLUMNS = {"user": ("user", "friend"), "item": ("item",)}
 
 
 def assemble(tables: Tables, notes: list[str], **fields: Any) -> Dataset:
     """Number the ids in order of first appearance, ratings first, and build the matrices.
 
-    The tables are `ratings` (user, item, optional rating) and any of `blocks` (item, block,
-    optional decomposition), `tags` (item, tag, optional count and user), `summaries` (item, text),
-    `titles` (item, title) and `trust` (user, friend). Ids are text. Any table may carry a title.
+    The tables are `ratings` (user, item, optional rating and time) and any of `blocks` (item,
+    block, optional decomposition), `tags` (item, tag, optional count, user and time), `summaries`
+    (item, text), `titles` (item, title) and `trust` (user, friend). Ids are text. Any table may
+    carry a title. `notes` and `fields` go into the Dataset.
     """
     tables, notes = {kind: table.copy(deep=False) for kind, table in tables.items()}, list(notes)
     users, items = _number(tables, "user", notes), _number(tables, "item", notes)
@@ -28,6 +30,8 @@ def assemble(tables: Tables, notes: list[str], **fields: Any) -> Dataset:
     values = np.ones(len(ratings)) if one_class else _writable(ratings["rating"].astype(float))
     scale = "one-class" if one_class else f"on a scale of {values.min():g} to {values.max():g}"
     notes.append(f"ratings: {len(values):,} kept, {scale}.")
+    if "time" in ratings:
+        fields["times"] = _writable(ratings["time"].astype(TIME))
     if "blocks" in tables:
         fields["decompositions"] = _decompositions(tables["blocks"], len(items))
     if "tags" in tables:
@@ -86,12 +90,17 @@ def _last_of_each_pair(ratings: pd.DataFrame, width: int, notes: list[str]) -> p
     pairs *= width
     pairs += columns
     ordered = np.sort(pairs)  # several times as fast as hashing, and most files have no repeats
-    if repeats := np.count_nonzero(ordered[1:] == ordered[:-1]):
-        notes.append(
-            f"ratings: dropped {repeats:,} repeat(s) of a pair; the last in the file counts."
-        )
-        return ratings[~pd.Index(pairs).duplicated(keep="last")]
-    return ratings
+    repeats = np.count_nonzero(ordered[1:] == ordered[:-1])
+    if not repeats:
+        return ratings
+    if "time" in ratings:
+        order, rule = np.argsort(ratings["time"].to_numpy(), kind="stable"), "the latest"
+    else:
+        order, rule = np.arange(len(pairs)), "the last in the file"
+    notes.append(f"ratings: dropped {repeats:,} repeat(s) of a pair; {rule} counts.")
+    is_kept = np.empty(len(pairs), bool)
+    is_kept[order] = ~pd.Index(pairs[order]).duplicated(keep="last")
+    return ratings[is_kept]
 
 
 def _indicator(rows: Any, columns: Any, shape: tuple[int, int]) -> sparse.csr_array:
@@ -120,9 +129,11 @@ def _tags(tags: pd.DataFrame) -> pd.DataFrame:
         "tag": tags["tag"],
         "count": tags.get("count", 1),
         "row": tags.get("user", -1),
+        "time": tags.get("time", pd.NaT),
     }
-    table = pd.DataFrame(columns).astype({"count": float, "row": np.int32})
-    return table.groupby(["column", "tag", "row"], sort=False, as_index=False).sum()[list(columns)]
+    table = pd.DataFrame(columns).astype({"count": float, "row": np.int32, "time": TIME})
+    keys = ["column", "tag", "row", "time"]
+    return table.groupby(keys, sort=False, as_index=False, dropna=False).sum()[list(columns)]
 
 
 def _summaries(summaries: pd.DataFrame, items: int, notes: list[str]) -> pd.Series:

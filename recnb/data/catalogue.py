@@ -1,8 +1,8 @@
-"""The five public data sets of the study, as listed in `catalogue.toml`."""
+"""The public data sets of the study, as listed in `catalogue.toml`."""
 
 import os
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 
 from recnb.data.assemble import assemble
 from recnb.data.dataset import Dataset
-from recnb.data.download import Source, checksum, download, is_verified
+from recnb.data.download import DownloadError, Source, checksum, download, is_verified
 from recnb.data.parsers import PARSERS
 from recnb.errors import InputError, suggestion
 
@@ -52,6 +52,24 @@ def fetch(name: str) -> Path:
     for source in CATALOGUE[name].sources:
         download(source, folder)
     return folder
+
+
+def fetch_each(names: Sequence[str], report: Callable[[str], object] = print) -> None:
+    """Fetch these data sets, or all if none is named, and `report` a line on each.
+
+    One that fails does not stop the others; the error at the end names all that failed.
+    """
+    for name in names:
+        folder_of(name)  # a misspelt name is refused before any download
+    failed = []
+    for name in names or CATALOGUE:
+        try:
+            report(f"{name}: verified in {fetch(name)}")
+        except DownloadError as error:
+            report(f"{name}: failed. {error}")
+            failed.append(name)
+    if failed:
+        raise DownloadError(f"Could not fetch {', '.join(failed)}; the reasons are above")
 
 
 def load_entry(name: str) -> Dataset:

@@ -9,6 +9,7 @@ from recnb.data.assemble import Tables
 from recnb.data.movielens import FLAGGED_WIDTH, flagged_films, listed_films
 
 RATINGS = ["user", "item", "rating"]
+DATED = [*RATINGS, "time"]
 
 
 def _table(path: Path, names: list[str], **options: Any) -> pd.DataFrame:
@@ -18,15 +19,21 @@ def _table(path: Path, names: list[str], **options: Any) -> pd.DataFrame:
     return pd.read_csv(path, names=names, usecols=first, dtype=types, na_filter=False, **options)
 
 
+def _movielens_ratings(path: Path, **options: Any) -> pd.DataFrame:
+    ratings = _table(path, DATED, **options)
+    return ratings.assign(time=pd.to_datetime(ratings["time"].astype(int), unit="s"))
+
+
 def ml_100k(folder: Path) -> Tables:
     films = _table(
         folder / "u.item", list(map(str, range(FLAGGED_WIDTH))), sep="|", encoding="latin-1"
     )
-    return {"ratings": _table(folder / "u.data", RATINGS, sep="\t"), "blocks": flagged_films(films)}
+    ratings = _movielens_ratings(folder / "u.data", sep="\t")
+    return {"ratings": ratings, "blocks": flagged_films(films)}
 
 
 def ml_content(folder: Path) -> Tables:
-    ratings = _table(folder / "ratings.csv", RATINGS, header=0)
+    ratings = _movielens_ratings(folder / "ratings.csv", header=0)
     words = _table(
         folder / "tags.dat", ["id", "tag"], sep="\t", quoting=3, encoding_errors="replace"
     )
@@ -44,18 +51,19 @@ def ml_content(folder: Path) -> Tables:
 
 
 def douban_books(folder: Path) -> Tables:
-    shelved = _table(folder / "book_shrink.csv", [*RATINGS, "time", "tag"], header=0)
+    shelved = _table(folder / "book_shrink.csv", [*DATED, "tag"], header=0)
+    shelved["time"] = pd.to_datetime(shelved["time"], format="ISO8601").dt.tz_convert(None)
     is_rated = shelved["rating"] > 0
     raters = shelved["user"][is_rated].unique()
     # The site's own user numbers go no further. Those who rated nothing get no number.
     numbers = pd.Series(range(1, len(raters) + 1), index=raters).astype("str")
     shelved["user"] = shelved["user"].map(numbers)
-    tags = shelved[["item", "user"]].assign(tag=shelved["tag"].str.split(",")).explode("tag")
+    tags = shelved.drop(columns="rating").assign(tag=shelved["tag"].str.split(",")).explode("tag")
     tags["tag"] = tags["tag"].astype("str").str.strip()
     books = pd.read_json(folder / "Book_info.json", orient="index", dtype=False, convert_axes=False)
     books = books.rename(columns={"content introduction": "text"}).reset_index(names="item")
     return {
-        "ratings": shelved[is_rated][RATINGS],
+        "ratings": shelved[is_rated][DATED],
         "tags": tags[tags["tag"] != ""],
         "summaries": books[["item"]].assign(text=books["text"].str.strip()),
         "titles": books[["item", "title"]],
@@ -80,10 +88,23 @@ def lastfm(folder: Path) -> Tables:
     }
 
 
+def ciao_dvd(folder: Path) -> Tables:
+    reviews = _table(
+        folder / "movie-ratings.txt", ["user", "item", "block", "review", "rating", "time"]
+    )
+    reviews["time"] = pd.to_datetime(reviews["time"], format="ISO8601")
+    return {
+        "ratings": reviews[DATED],
+        "blocks": reviews[["item", "block"]].assign(decomposition="genre"),
+        "trust": _table(folder / "trusts.txt", ["user", "friend"]),
+    }
+
+
 PARSERS = {
     "ml-100k": ml_100k,
     "douban-books": douban_books,
     "ml-content": ml_content,
     "epinions": epinions,
     "lastfm": lastfm,
+    "ciao-dvd": ciao_dvd,
 }

@@ -29,6 +29,8 @@ COMMON = "family city journey secret stranger friend winter village rival night"
 FILLER = np.array(COMMON.split())
 DECADES = np.array(["1970s", "1980s", "1990s", "2000s", "2010s"])
 CIRCLES = 12
+FIRST_DAY = np.datetime64("2020-01-01", "s")
+SPAN = 4 * 365 * 86_400  # seconds over which the ratings are given
 
 
 def sample() -> Dataset:
@@ -36,7 +38,7 @@ def sample() -> Dataset:
 
 
 def generate(users: int, items: int, ratings: int, seed: int = 0) -> Dataset:
-    """Exactly so many ratings of 1-5, with blocks, tags, summaries, titles and friendships.
+    """Exactly so many ratings of 1-5, with dates, blocks, tags, summaries, titles and friends.
 
     One user in 25 has a single rating, and one in 30 has only friends.
     """
@@ -71,10 +73,14 @@ def generate(users: int, items: int, ratings: int, seed: int = 0) -> Dataset:
         text += link + word
     titles = "The " + first.str.title() + " " + second.str.title() + " (no. " + item_ids + ")"
     truster, friend = _friendships(random, circle, np.bincount(rows, minlength=users))
+    times = _times(np.random.default_rng([seed, 1]), rows, users)
+    stars = values.round().clip(1, 5)
     tables = {
-        "ratings": pd.DataFrame({"user": user, "item": item, "rating": values.round().clip(1, 5)}),
+        "ratings": pd.DataFrame({"user": user, "item": item, "rating": stars, "time": times}),
         "blocks": _blocks(random, item_ids, theme, decade),
-        "tags": pd.DataFrame({"item": item[tagged], "tag": tags, "user": user[tagged]}),
+        "tags": pd.DataFrame(
+            {"item": item[tagged], "tag": tags, "user": user[tagged], "time": times[tagged]}
+        ),
         "summaries": pd.DataFrame({"item": item_ids, "text": text + "."})[
             random.random(items) < 0.94
         ],
@@ -126,6 +132,13 @@ def _choose(
         rows = np.repeat(np.arange(users), random.multinomial(more, activity / activity.sum()))
         random.shuffle(rows)
     return np.divmod(random.permutation(pairs[:ratings]), items)
+
+
+def _times(random: np.random.Generator, rows: np.ndarray, users: int) -> np.ndarray:
+    """When each rating is given: at any time after its user joins, which most do early."""
+    joined = (random.random(users) ** 3)[rows]
+    elapsed = joined + (1 - joined) * random.random(len(rows))
+    return FIRST_DAY + (elapsed * SPAN).astype("timedelta64[s]")
 
 
 def _words(random: np.random.Generator, theme: np.ndarray, telling: float) -> pd.Index:
