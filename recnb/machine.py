@@ -1,16 +1,22 @@
 """How recnb uses the machine: compiled loops, threads and memory."""
 
+import ast
+import inspect
 import os
+import sys
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 import numba
 from joblib import cpu_count
+from numba.core.caching import FunctionCache
 from threadpoolctl import threadpool_limits
 
 from recnb.errors import TooLarge
@@ -20,24 +26,84 @@ T = TypeVar("T")
 DENSE_LIMIT_GB = 4.0
 BLOCK_CELLS = 2**21  # scores held at once by one thread
 
-_HERE = Path(__file__)
-_TOOLKIT = zlib.crc32(_HERE.read_bytes() + (_HERE.parent / "compiled" / "vectors.py").read_bytes())
 _CORES = cpu_count()
 _threads: ContextVar[int] = ContextVar("threads", default=_CORES)
 
 
 def kernel(**options: Any) -> Any:
-    """Compile a loop, and keep it on disk.
+    """A decorator that compiles a loop with Numba, and keeps the result on disk.
 
-    Numba's cache watches only the loop's own file, so keep a kernel beside those that it calls.
-    The shared vector code is covered here, through the name that the cache files it under.
+    The loop is compiled again after an edit to its own file, or to any file from which that one
+    imports compiled code or constants, directly or not. `options` go to `numba.njit`.
     """
 
     def compiled(function: Any) -> Any:
-        function.__qualname__ += f"_{_TOOLKIT:x}"
-        return numba.njit(function, cache=True, nogil=True, error_model="numpy", **options)
+        loop: Any = numba.njit(function, nogil=True, error_model="numpy", **options)
+        loop._cache = _LoopCache(function)  # in place of the one that `cache=True` would set
+        return loop
 
     return compiled
+
+
+class _LoopCache(FunctionCache):
+    """Numba's own cache watches only the loop's file, and fails for good on a damaged entry."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        sources = _sources_behind(sys.modules[function.__module__])
+        self.checksum = zlib.crc32("".join(sorted(sources)).encode())
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return super()._index_key(signature, codegen), self.checksum
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling damaged bytes can raise any error
+            self.flush()
+            return None
+
+
+def _sources_behind(start: ModuleType) -> list[str]:
+    """The source of each module whose code or constants a loop in `start` can compile in."""
+    packages = {"recnb", start.__name__.partition(".")[0]}
+    found = [start]
+    for module in found:  # the list grows as it is walked
+        for source, name in _imports(_source(module)):
+            if source.partition(".")[0] not in packages or source not in sys.modules:
+                continue
+            value = getattr(sys.modules[source], name, None)
+            # A package's `__init__` may only pass on what another module defines.
+            origin = inspect.getmodule(value)
+            if origin is None or origin.__name__.partition(".")[0] not in packages:
+                origin = sys.modules[source]
+            uses_numba = "numba" in _source(origin) or "@kernel" in _source(origin)
+            is_constant_or_module = not callable(value)
+            if (uses_numba or is_constant_or_module) and origin not in found:
+                found.append(origin)
+    return [_source(module) for module in found]
+
+
+@cache
+def _imports(source: str) -> list[tuple[str, str]]:
+    """(module, name) for each import at the top level; the name is empty for `import module`."""
+    lines = []
+    for line in ast.parse(source).body:
+        if isinstance(line, ast.ImportFrom):
+            lines += [(line.module or "", each.name) for each in line.names]
+        elif isinstance(line, ast.Import):
+            lines += [(each.name, "") for each in line.names]
+    return lines
+
+
+def _source(module: ModuleType) -> str:
+    """A module's text, read once for each import: a later edit is not the code that runs."""
+    spec = module.__spec__
+    if spec is None or not spec.has_location:
+        return ""  # a script or a notebook
+    if spec.loader_state is None:
+        spec.loader_state = Path(str(spec.origin)).read_text(encoding="utf-8")
+    return spec.loader_state
 
 
 @contextmanager
@@ -66,6 +132,7 @@ def map_blocks(work: Callable[[int, int], T], count: int, size: int) -> list[T]:
 
 
 def rows_per_block(width: int) -> int:
+    """How many rows of `width` scores one thread may hold at once."""
     return max(1, BLOCK_CELLS // max(1, width))
 
 
