@@ -1,10 +1,21 @@
 """Short vectors that compiled loops keep in registers, which Numba does not do with arrays.
 
-They are plain LLVM vectors, so they compile for any processor. A vector's `width` is a tuple from
-`registers`: its length is part of its type, and so is known when the loop is compiled.
+A loop that is given `Rows` reads like NumPy:
+
+    u, v = U[user], V[item]
+    V[item] = v + (target - u @ v) * u - decay * v
+
+The operators are `+`, `-`, `*` and `/`, between vectors or with a number, and `@`. Each rounds on
+its own, in single precision, so every processor gives the same bits. No position is checked.
+
+`load`, `store`, `multiply`, `fma` and `dot` are the explicit form, for any contiguous array. There
+a vector's `width` is a tuple from `registers`: its length is part of its type, and so is known
+when the loop is compiled. `fma` rounds once where the processor can, and twice elsewhere.
 """
 
+import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +28,8 @@ REGISTER_BYTES = 32
 LANES = REGISTER_BYTES // 4  # of float32
 
 intrinsic: Any = extending.intrinsic  # its own annotations miscount the arguments
+# Not strict, or Numba would want the annotations of a function on the lambda that it returns.
+overload: Any = partial(extending.overload, strict=False)
 
 
 def registers(count: int) -> tuple[int, ...]:
@@ -35,6 +48,38 @@ def padded(values: np.ndarray) -> tuple[np.ndarray, tuple[int, ...]]:
     table = aligned_zeros(len(values), count * LANES)
     table[:, : values.shape[1]] = values
     return table, registers(count)
+
+
+class Rows:
+    """A single-precision copy of a matrix, whose rows a compiled loop reads and writes whole.
+
+    `table` is the copy, with zeros up to whole registers, and `values` is a view of it without
+    them. A loop is compiled once for each number of registers. Keep the padding at zero: add no
+    number to a row, and divide by no row.
+    """
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.table, self.width = padded(values)
+        self._columns = values.shape[1]
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.table[:, : self._columns]
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self.table[row].copy()
+
+    def __setitem__(self, row: Any, vector: Any) -> None:
+        self.table[row] = vector
+
+    def prefetch(self, row: Any) -> None:
+        """In a compiled loop, ask memory for a row that will be read soon."""
+
+
+# The rest teaches Numba these types. A vector is plain LLVM, so it compiles for any processor.
 
 
 class Vector(types.Type):
@@ -157,3 +202,89 @@ def dot(_: Any, a: Any, b: Any) -> Any:
         return builder.extract_element(total, ir.IntType(32)(0))
 
     return a.dtype(a, b), emit
+
+
+def _define_operator(symbols: list[Callable], instruction: Callable) -> None:
+    @intrinsic
+    def compute(_: Any, a: Any, b: Any) -> Any:
+        return _lane_by_lane(instruction, a, b)
+
+    def choose(a: Any, b: Any) -> Any:
+        vectors = {kind for kind in (a, b) if not isinstance(kind, types.Float | types.Integer)}
+        if len(vectors) == 1 and isinstance(vectors.pop(), Vector):
+            return lambda a, b: compute(a, b)
+        return None
+
+    for symbol in symbols:
+        overload(symbol)(choose)
+
+
+_define_operator([operator.add, operator.iadd], ir.IRBuilder.fadd)
+_define_operator([operator.sub, operator.isub], ir.IRBuilder.fsub)
+_define_operator([operator.mul, operator.imul], ir.IRBuilder.fmul)
+_define_operator([operator.truediv, operator.itruediv], ir.IRBuilder.fdiv)
+
+
+@overload(operator.neg)
+def _negative(a: Any) -> Any:
+    return (lambda a: multiply(-1, a)) if isinstance(a, Vector) else None
+
+
+@overload(operator.matmul)
+def _inner_product(a: Any, b: Any) -> Any:
+    return (lambda a, b: dot(a, b)) if isinstance(a, Vector) and a == b else None
+
+
+_TABLE = types.Array(types.float32, 2, "C")
+
+
+class _RowsType(types.Type):
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"Rows({count})")
+
+
+@register_model(_RowsType)
+class _RowsModel(models.StructModel):
+    def __init__(self, manager: Any, rows: _RowsType) -> None:
+        super().__init__(manager, rows, [("table", _TABLE)])
+
+
+extending.make_attribute_wrapper(_RowsType, "table", "table")
+extending.typeof_impl.register(Rows)(lambda rows, _: _RowsType(len(rows.width)))
+
+
+@extending.unbox(_RowsType)
+def _unbox_rows(kind: _RowsType, rows: Any, call: Any) -> Any:
+    attribute = call.pyapi.object_getattr_string(rows, "table")
+    table = call.unbox(_TABLE, attribute)
+    call.pyapi.decref(attribute)
+    value = cgutils.make_anonymous_struct(call.builder, [table.value])
+    return extending.NativeValue(value, is_error=table.is_error)
+
+
+@overload(len)
+def _height(rows: Any) -> Any:
+    return (lambda rows: len(rows.table)) if isinstance(rows, _RowsType) else None
+
+
+@overload(operator.getitem)
+def _get_row(rows: Any, row: Any) -> Any:
+    if not (isinstance(rows, _RowsType) and isinstance(row, types.Integer)):
+        return None
+    size, width = rows.count * LANES, registers(rows.count)
+    return lambda rows, row: load(rows.table, np.intp(row) * size, width)
+
+
+@overload(operator.setitem)
+def _set_row(rows: Any, row: Any, vector: Any) -> Any:
+    if not (isinstance(rows, _RowsType) and vector == Vector(types.float32, rows.count)):
+        return None
+    size = rows.count * LANES
+    return lambda rows, row, vector: store(rows.table, np.intp(row) * size, vector)
+
+
+@extending.overload_method(_RowsType, "prefetch", strict=False)
+def _prefetch_row(rows: Any, row: Any) -> Any:
+    size, width = rows.count * LANES, registers(rows.count)
+    return lambda rows, row: prefetch(rows.table, np.intp(row) * size, width)
