@@ -11,7 +11,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from recnb.errors import CannotRun, InputError
+from recnb.data import filters
+from recnb.errors import InputError, NotTestable
 
 
 class Decomposition(NamedTuple):
@@ -36,7 +37,9 @@ class Dataset:
     times_problem: str | None = None  # why the file's dates could not be read, if they could not
     given_test: np.ndarray | None = None  # True for the ratings of the user's own test file
     decompositions: dict[str, Decomposition] = field(default_factory=dict)
-    tags: pd.DataFrame | None = None  # column, tag, count, row (-1 where no user is known)
+    tags: pd.DataFrame | None = (
+        None  # column, tag, count, row (-1 for no user), time (NaT for none)
+    )
     summaries: pd.Series | None = None  # one text per item, in matrix order; "" for none
     trust: sparse.csr_array | None = None  # 1 where the row's user trusts the column's; no loops
     titles: pd.Series | None = None  # one per item, for display only
@@ -55,13 +58,17 @@ class Dataset:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of users and of items."""
         return len(self.users), len(self.items)
 
     @property
     def ratings(self) -> pd.DataFrame:
-        """Columns user, item and rating, in file order."""
+        """Columns user, item, rating and, where the data has dates, time; in file order."""
         user, item = self.users.take(self.rows), self.items.take(self.columns)
-        return pd.DataFrame({"user": user, "item": item, "rating": self.values})
+        table = {"user": user, "item": item, "rating": self.values}
+        if self.times is not None:
+            table["time"] = self.times
+        return pd.DataFrame(table)
 
     @cached_property
     def matrix(self) -> sparse.csr_array:
@@ -76,10 +83,12 @@ class Dataset:
 
     @cached_property
     def user_counts(self) -> np.ndarray:
+        """Each user's number of ratings."""
         return np.bincount(self.rows, minlength=len(self.users))
 
     @cached_property
     def item_counts(self) -> np.ndarray:
+        """Each item's number of ratings."""
         return np.bincount(self.columns, minlength=len(self.items))
 
     @property
@@ -92,21 +101,70 @@ class Dataset:
         """The lowest and highest rating of this part alone, so a test set cannot move it."""
         return float(self.values.min()), float(self.values.max())
 
-    def require(self, side: str, user: str) -> Any:
-        """The `blocks`, `tags`, `summaries` or `trust`, or an error that names the missing file."""
+    @property
+    def liked(self) -> Self:
+        """The data without its dislikes, with all its users and items; itself if it has none."""
+        return self._without_dislikes if self.has_dislikes else self
+
+    @cached_property
+    def _without_dislikes(self) -> Self:
+        return replace(self.subset(self.values > 0), has_dislikes=False, one_class=True)
+
+    def require(self, side: str, who: str) -> Any:
+        """The data's "blocks", "tags", "summaries", "trust" or "times", as `side` names it.
+
+        If there are none, raises `NotTestable`, with a message that says that `who` needs them.
+        """
+        if side == "times":
+            return self._require_times(who)
         found = getattr(self, side)
         if found is None:
-            raise CannotRun(f"{user} needs a {side} file ({side}.*), and this data has none")
+            raise NotTestable(f"{who} needs a {side} file ({side}.*), and this data has none")
+        if side == "trust" and not found.nnz:
+            raise NotTestable(f"{who} needs trust links, and none is left in this data")
+        if side == "blocks" and not found.nnz:
+            raise NotTestable(f"{who} needs blocks, and no item of this data is in one")
         return found
 
+    def _require_times(self, who: str) -> np.ndarray:
+        if self.times is None:
+            reason = self.times_problem or "this data has none: add a `time` column to the ratings"
+            raise NotTestable(f"{who} needs the ratings' dates, but {reason}")
+        if undated := np.isnat(self.times).sum():
+            raise NotTestable(
+                f"{who} needs a date for every rating, but {undated:,} of {len(self):,} have none: "
+                "date them or remove them"
+            )
+        return self.times
+
     def user_rows(self, users: Any) -> np.ndarray:
+        """The matrix rows of one user's id or of many. An unknown id is an error."""
         return _positions(self.users, users, "user")
 
     def item_columns(self, items: Any) -> np.ndarray:
+        """The matrix columns of one item's id or of many. An unknown id is an error."""
         return _positions(self.items, items, "item")
 
+    def filtered(self, min_rating: float | None = None, core: int | None = None) -> "Dataset":
+        """The data after two filters, in this order; itself if neither is given.
+
+        `min_rating` keeps the ratings of at least that value. `core` keeps the largest part in
+        which every user and item has at least that many ratings; where the data has a test file,
+        only the training file's are counted. Users and items that lose all their ratings go,
+        with their side data. The last of the result's `notes` has the counts before and after.
+        """
+        return filters.filtered(self, min_rating, core)
+
+    def subset(self, is_kept: np.ndarray) -> Self:
+        """The ratings that a Boolean mask marks. All users and items stay; others' tags go."""
+        given_test = None if self.given_test is None else self.given_test[is_kept]
+        return replace(self.split(~is_kept)[0], given_test=given_test)
+
     def split(self, is_test: ArrayLike) -> tuple[Self, Self]:
-        """Training and test parts. Both keep all users and items; tags follow their rating."""
+        """Training and test parts, from one Boolean for each rating.
+
+        Both keep all users and items, and a tag goes with its user's rating of its item.
+        """
         mask = np.asarray(is_test)
         if mask.dtype != bool or mask.shape != (len(self),):
             raise InputError(
@@ -136,8 +194,9 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """A digest of everything that a model or a split can read."""
-        parts: list[Any] = [self.shape, self.one_class, self.predefined_folds]
-        parts += [self.rows, self.columns, self.values, list(self.decompositions)]
+        parts: list[Any] = [self.shape, self.one_class, self.has_dislikes, self.predefined_folds]
+        parts += [self.rows, self.columns, self.values, self.times, self.given_test]
+        parts.append(list(self.decompositions))
         for graph in [*(found.matrix for found in self.decompositions.values()), self.trust]:
             parts += [None] if graph is None else [graph.shape, graph.indptr, graph.indices]
         for table in (self.tags, self.summaries):
