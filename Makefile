@@ -3,11 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 READY := .venv/ready
+TOO_OLD := recnb needs Python 3.11 or later, not %d.%d. Name one, as in: make demo PYTHON=python3.12
+IS_USABLE := import sys; sys.version_info >= (3, 11) or sys.exit("$(TOO_OLD)" % sys.version_info[:2])
 
 .PHONY: demo test test-all lint figures verify lab bench lock
 
+# A .venv that is too old or half made is made again.
 $(READY): requirements.lock pyproject.toml
-	$(PYTHON) -m venv .venv
+	@if ! $(BIN)/python -c '$(IS_USABLE); import pip' 2> /dev/null; then \
+		$(PYTHON) -c '$(IS_USABLE)' && $(PYTHON) -m venv --clear .venv; \
+	fi
 	$(INSTALL) -r requirements.lock -e .
 	touch $@
 
@@ -15,10 +20,10 @@ demo: $(READY)
 	$(BIN)/recnb run --demo
 
 test: $(READY)
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 test-all: $(READY)
-	$(BIN)/pytest -n auto -m "slow or not slow"
+	$(BIN)/pytest -n auto --dist worksteal -m "slow or not slow"
 
 lint: $(READY)
 	$(BIN)/ruff check .

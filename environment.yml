@@ -4,35 +4,39 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
-  - anyascii>=0.3
-  - charset-normalizer>=3.4
+  - anyascii
+  - charset-normalizer>=3
   - distributed>=2025.1
-  - filelock>=3.16
-  - ipykernel>=6.29
-  - jinja2>=3.1
+  - filelock
+  - hypothesis
+  - ipykernel
+  - jinja2
   - joblib>=1.5
-  - jupyter_client>=8.10
-  - jupyterlab>=4.3
-  - matplotlib-base>=3.9
-  - nbconvert-core>=7.16
-  - nbformat>=5.10
+  - jupyter_client>=7
+  - jupyterlab>=4
+  - matplotlib-base>=3.10
+  - nbconvert-core
+  - nbformat>=5.1
   - nbval>=0.11,<0.12
   - numba>=0.61
   - numpy>=2.0
-  - pandas>=3.0
-  - papermill>=2.7
-  - platformdirs>=4.3
-  - pooch>=1.8
-  - psutil>=6.0
-  - pyarrow>=18
-  - pydantic>=2.9
-  - pytest>=8.3
+  - openpyxl
+  - pandas>=2.2.2
+  - papermill>=2.4
+  - platformdirs
+  - pooch
+  - psutil
+  - pyarrow>=16
+  - pydantic>=2
+  - pytest-xdist
+  - pytest>=7
   - python-calamine>=0.3
-  - scikit-learn>=1.6
+  - scikit-learn
   - scipy>=1.15
-  - threadpoolctl>=3.5
-  - tqdm>=4.67
+  - threadpoolctl
+  - tqdm
+  - trustme
   - pip
   - pip:
-      - rjieba>=0.2  # conda-forge's build is older
+      - rjieba  # conda-forge's build is older
       - -e .

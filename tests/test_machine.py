@@ -1,6 +1,7 @@
 """Compiled loops are kept on disk, and are never stale."""
 
 import importlib
+import shutil
 import sys
 
 import pytest
@@ -86,3 +87,12 @@ def test_a_damaged_cache_is_made_again(package, pattern):
     for path in package.rglob(pattern):
         path.write_bytes(path.read_bytes()[:100])
     assert [run(), run()] == [(20, False), (20, True)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the user's cache folder by XDG")
+def test_a_read_only_install_keeps_its_loops_in_the_users_cache(package, tmp_path, monkeypatch):
+    shutil.rmtree(package / "__pycache__")
+    (package / "__pycache__").touch()  # a file in its way stops even root
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    assert [run(), run()] == [(20, False), (20, True)]
+    assert list((tmp_path / "cache").rglob("*.nbc"))
