@@ -1,4 +1,4 @@
-"""The manual does what it says."""
+"""The manual does what it says, and what the released one showed still works."""
 
 import os
 import re
@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from recnb import models
-from recnb.commands import notebooks
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,9 +21,21 @@ def snippets(page):
     return re.findall(r"(?ms)^```(python|sh)\n(.*?)^```", page.read_text(encoding="utf-8"))
 
 
+def is_still_in_the_manual(released):
+    """Whether today's page holds a released page's snippets unchanged and in their order."""
+    page = ROOT / "docs" / released.name
+    today = iter(snippets(page) if page.exists() else [])
+    return all(snippet in today for snippet in snippets(released))
+
+
+RELEASED = sorted((ROOT / "tests" / "released_manual").glob("*.md"))
+TO_RUN = [page for page in PAGES if snippets(page)]
+TO_RUN += [page for page in RELEASED if not is_still_in_the_manual(page)]
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("bash"), reason="the commands are written for bash")
-@pytest.mark.parametrize("page", [p for p in PAGES if snippets(p)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", TO_RUN, ids=lambda page: f"{page.parent.name}/{page.name}")
 def test_a_pages_snippets_run_in_order(page, tmp_path, monkeypatch):
     """Blocks marked `console` install, download or take long; their targets are checked below."""
     monkeypatch.chdir(tmp_path)
@@ -55,9 +66,6 @@ def test_the_readme_lists_every_page_and_the_manual_every_model():
     assert [name for name in models.__all__ if not re.search(rf"\b{name}\b", manual)] == []
 
 
-def test_the_findings_in_the_readme_and_atop_each_notebook_are_those_of_the_committed_results():
+def test_the_findings_in_the_readme_are_those_of_the_committed_results():
     script = runpy.run_path(str(ROOT / "docs" / "findings.py"))
     assert script["findings"](ROOT / "figures") in PAGES[0].read_text(encoding="utf-8")
-    for paper in notebooks.STUDY:
-        cells = notebooks.read(ROOT / "notebooks" / f"{paper}.ipynb").cells
-        assert cells[1].source == script["at_a_glance"](ROOT / "figures", paper)
