@@ -1,7 +1,10 @@
 """What every model promises."""
 
-import pickle
-from dataclasses import asdict, replace
+import inspect
+import pydoc
+import re
+from copy import deepcopy
+from dataclasses import asdict, fields, replace
 
 import numpy as np
 import pandas as pd
@@ -11,10 +14,10 @@ import recnb
 from recnb import metrics, models, splits
 from recnb.errors import CannotRun, InputError
 from recnb.machine import single_threaded
-from recnb.study.tuning import configured
 
-KINDS = [getattr(models, name) for name in models.__all__]
-KINDS = [kind for kind in KINDS if kind not in (models.Model, models.Ranker, models.Predictor)]
+NO_MODELS = {"Model", "Ranker", "Predictor", "load"}
+KINDS = [getattr(models, name) for name in models.__all__ if name not in NO_MODELS]
+PREDICTORS = [kind for kind in KINDS if issubclass(kind, models.Predictor)]
 every_model = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
 
 
@@ -25,7 +28,7 @@ def parts(sample):
 
 @pytest.fixture(scope="module", params=KINDS, ids=lambda kind: kind.__name__)
 def fitted(request, parts):
-    return request.param().fit(parts[0])
+    return request.param().fit(deepcopy(parts[0]))
 
 
 def test_scores_every_item_for_every_user_whatever_the_batch(fitted, sample):
@@ -42,8 +45,42 @@ def test_recommends_the_best_items_that_the_user_lacks(fitted, parts):
     scores = pd.Series(fitted.scores([user])[0], train.items)
     unseen = scores.drop(train.ratings.query("user == @user").item)
     top = fitted.recommend(user, n=5)
-    assert list(top.score) == list(unseen.nlargest(5)) == list(unseen[top.item])
-    assert len(fitted.recommend(user, n=10_000)) == len(unseen)
+    slack = 1e-5 * unseen.abs().max()
+    np.testing.assert_allclose(unseen[top.item], unseen.nlargest(5), atol=slack)
+    if getattr(fitted, "tie_breaker", None) is None:
+        np.testing.assert_allclose(top.score, unseen[top.item], atol=slack)
+    assert sorted(fitted.recommend(user, n=10_000).item) == sorted(unseen.index)
+
+
+def test_recommends_to_a_list_of_users_as_to_each(fitted, sample):
+    users = sample.users[[7, 3, 7]]
+    together = fitted.recommend(users, n=4)
+    apart = pd.concat([fitted.recommend(user, n=4) for user in users], ignore_index=True)
+    assert list(together.user) == list(users.repeat(4))
+    pd.testing.assert_frame_equal(together.drop(columns="user"), apart, rtol=1e-4)
+
+
+def test_similar_items_share_a_theme_or_there_is_a_reason(fitted, parts):
+    train = parts[0]
+    items = train.items[np.argsort(-train.item_counts)[:40]]
+    try:
+        tables = {item: fitted.similar_items(item, n=5) for item in items}
+    except CannotRun as refusal:
+        assert "no notion of similar items" in str(refusal)
+        return
+    for item, table in tables.items():
+        assert 0 < len(table) <= 5 and item not in set(table.item)
+        assert table.score.is_monotonic_decreasing and list(table.title) == titles(train, table)
+    shares_a_block = (train.blocks @ train.blocks.T).toarray() > 0
+    found = [
+        shares_a_block[train.item_columns(item), train.item_columns(table.item)].mean()
+        for item, table in tables.items()
+    ]
+    assert np.mean(found) > shares_a_block[train.item_columns(items)].mean()
+
+
+def titles(data, table):
+    return list(data.titles[data.item_columns(table.item)])
 
 
 def test_names_an_unknown_id(fitted):
@@ -58,22 +95,52 @@ def test_learns_something(fitted, parts):
     else:
         predictions = fitted.predict(test.ratings.user, test.ratings.item)
         assert train.scale[0] <= predictions.min() and predictions.max() <= train.scale[1]
-        constant = np.sqrt(np.mean((test.values - train.values.mean()) ** 2))
-        assert metrics.rmse(fitted, train, test).mean <= constant * 1.02
+        assert metrics.rmse(fitted, train, test).mean <= rmse_of_the_mean(train, test) + 1e-6
 
 
-def test_a_refit_on_one_thread_gives_the_same_and_changes_no_input(fitted, parts, sample):
-    train = replace(parts[0])
-    before = train.fingerprint
+def rmse_of_the_mean(train, test):
+    return np.sqrt(np.mean((test.values - train.values.mean()) ** 2))
+
+
+@pytest.fixture(scope="module")
+def generous(sample):
+    """Like ratings of books: few for each user, mostly fours and fives, and mostly noise."""
+    random = np.random.default_rng(0)
+    users, items = (random.normal(0, 0.35, size) for size in sample.shape)
+    stars = random.normal(4.2 + users[sample.rows] + items[sample.columns], 0.75)
+    data = replace(sample, values=stars.round().clip(1, 5))
+    return data.split(random.random(len(data)) < 0.5)
+
+
+@pytest.mark.parametrize("kind", PREDICTORS, ids=lambda kind: kind.__name__)
+def test_no_rating_model_loses_to_the_mean_on_few_and_high_ratings(kind, generous):
+    train, test = generous
+    error = metrics.rmse(kind().fit(train), train, test).mean
+    assert error <= rmse_of_the_mean(train, test) + 1e-6
+
+
+def test_a_refit_on_one_thread_gives_the_same(fitted, parts, sample):
     again = type(fitted)().fit(parts[1])
     with single_threaded():
-        again.fit(train)
+        again.fit(deepcopy(parts[0]))
     expected = fitted.scores(sample.users)
     slack = 1e-4 * np.abs(expected).max()
     np.testing.assert_allclose(again.scores(sample.users), expected, atol=slack)
-    assert replace(train).fingerprint == before
-    assert (train.matrix != replace(train).matrix).nnz == 0 and (train.binary.data == 1).all()
     assert asdict(again) == asdict(type(fitted)())
+
+
+def contents(data):
+    """Every array of the data, the cached ones included, as bytes."""
+    arrays = [data.rows, data.columns, data.values, data.user_counts, data.item_counts]
+    for matrix in (data.matrix, data.binary, data.trust, data.blocks):
+        arrays += [matrix.data, matrix.indices, matrix.indptr]
+    return [replace(data).fingerprint, *(array.tobytes() for array in arrays)]
+
+
+def test_leaves_its_data_unchanged(fitted, parts, sample):
+    train = fitted.fitted_on
+    fitted.recommend(sample.users)
+    assert contents(train) == contents(parts[0])
 
 
 def test_is_never_judged_on_ratings_that_it_learned_from(fitted, parts):
@@ -87,9 +154,20 @@ def test_one_item_goes_with_many_users(sample):
     assert np.array_equal(model.predict_pairs(rows, [5]), model.predict_pairs(rows, [5, 5, 5]))
 
 
-def test_survives_pickling(fitted, sample):
-    users = sample.users[:5]
-    assert np.array_equal(pickle.loads(pickle.dumps(fitted)).scores(users), fitted.scores(users))
+def test_is_the_same_after_saving_and_loading(fitted, sample, tmp_path):
+    fitted.save(tmp_path / "model")
+    loaded, users = models.load(tmp_path / "model"), sample.users[:5]
+    assert loaded == fitted and np.array_equal(loaded.scores(users), fitted.scores(users))
+    assert loaded.recommend(users).equals(fitted.recommend(users))
+
+
+@every_model
+def test_help_shows_a_plain_signature_and_explains_every_setting(kind):
+    text = pydoc.render_doc(kind, renderer=pydoc.plaintext) + str(inspect.signature(kind))
+    assert "Annotated" not in text and "FieldInfo" not in text
+    # An entry begins with one name or several, which a colon or the line's end follows.
+    entries = re.findall(r"(?m)^ *(\w+(?:, \w+)*) ?(?::|$)", kind.__doc__)
+    assert {each.name for each in fields(kind) if each.init} <= set(", ".join(entries).split(", "))
 
 
 @every_model
@@ -100,8 +178,8 @@ def test_asks_to_be_fitted_first(kind):
 
 @every_model
 def test_takes_every_value_of_its_grid_and_refuses_nonsense(kind):
-    for name, ladder in kind.grid.items():
-        assert [getattr(configured(kind(), {name: value}), name) for value in ladder] == ladder
+    for name, values in kind().grid.items():
+        assert [kind().but(**{name: value}).get_settings()[name] for value in values] == values
     for name in asdict(kind()):
         with pytest.raises(InputError, match=name):
             kind(**{name: "nonsense"})

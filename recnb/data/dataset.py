@@ -208,10 +208,14 @@ class Dataset:
         return digest.hexdigest()
 
 
+def is_many(ids: Any) -> bool:
+    """Whether `ids` is a list of ids, or the like, and not one id."""
+    return isinstance(ids, Iterable) and not isinstance(ids, str)
+
+
 def _positions(known: pd.Index, ids: Any, kind: str) -> np.ndarray:
     """Matrix positions of one id or many. Ids are text, so 196 and "196" are the same."""
-    many = isinstance(ids, Iterable) and not isinstance(ids, str)
-    asked = [str(each) for each in (ids if many else [ids])]
+    asked = [str(each) for each in (ids if is_many(ids) else [ids])]
     positions = known.get_indexer(asked)
     if (positions < 0).any():
         raise InputError(f"There is no {kind} {asked[positions.argmin()]!r} in this data")

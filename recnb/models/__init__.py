@@ -4,6 +4,7 @@ from recnb.models.base import Model, Predictor, Ranker
 from recnb.models.baselines.biases import Biases, Mean
 from recnb.models.baselines.knn import ItemKNN, UserKNN
 from recnb.models.baselines.linear import EASE, RP3beta
+from recnb.models.baselines.popular_ties import PopularTies
 from recnb.models.baselines.popularity import Popularity
 from recnb.models.extensions.hierarchical_rank_plus import HierarchicalRankPlus
 from recnb.models.extensions.icpmf_plus import ICPMFPlus
@@ -19,8 +20,10 @@ from recnb.models.probabilistic.dependency_network import DependencyNetwork
 from recnb.models.probabilistic.hybrid_random_field import HybridRandomField
 from recnb.models.probabilistic.markov_random_field import MarkovRandomField
 from recnb.models.probabilistic.naive_bayes import NaiveBayes
+from recnb.models.storage import load
 
 __all__ = [
+    "load",
     "Mean",
     "Biases",
     "BiasedMF",
@@ -48,6 +51,7 @@ __all__ = [
     "Model",
     "NaiveBayes",
     "PCACommuteTime",
+    "PopularTies",
     "Popularity",
     "Predictor",
     "PureSVD",

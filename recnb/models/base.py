@@ -1,15 +1,19 @@
-"""What every model shares: checked settings, ids, and recommendations."""
+"""What every model does: learn from a training part, and answer in the data's own ids."""
 
-from dataclasses import fields, is_dataclass, replace
-from functools import cache
-from typing import Annotated, Any, ClassVar, Self, get_type_hints
+import os
+from copy import deepcopy
+from numbers import Integral
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field
+from scipy import sparse
 
-from recnb.data.dataset import Dataset
-from recnb.errors import CannotRun, Diverged, InputError, suggestion
+from recnb.data.dataset import Dataset, is_many
+from recnb.errors import CannotRun, Diverged, InputError
+from recnb.models import storage
+from recnb.models.settings import Configurable
 
 Count = Annotated[int, Field(ge=1)]
 Natural = Annotated[int, Field(ge=0)]
@@ -17,145 +21,237 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
-
-@cache
-def _setting_checks(model: type) -> dict[str, TypeAdapter]:
-    """Validators for the settings that recnb declares; a reader's own are left as given."""
-    ours = next(parent for parent in model.__mro__ if parent.__module__.startswith("recnb."))
-    hints = get_type_hints(ours, include_extras=True)
-    return {f.name: TypeAdapter(hints[f.name]) for f in fields(ours)} if is_dataclass(ours) else {}
+_FACTORS = ("user_factors", "item_factors")
 
 
-class Model:
-    """A dataclass of hyper-parameters with a `learn` method. Subclass `Ranker` or `Predictor`."""
+class _Fitted(NamedTuple):
+    train: Dataset  # what `fit` was given
+    examples: Dataset  # what `learn` was given
+
+
+class Model(Configurable):
+    """A dataclass of settings with a `learn` method. Subclass `Ranker` or `Predictor`."""
 
     grid: ClassVar[dict[str, list[Any]]] = {}  # what tuning tries, unless a notebook says otherwise
-    _train: Dataset | None = None
-    _given: frozenset[str]
-
-    def __new__(cls, *values: Any, **named: Any) -> Self:
-        # A study must tell a setting that was left out from one that was set to its default.
-        model = super().__new__(cls)
-        names = [f.name for f in fields(cls) if f.init] if is_dataclass(cls) else []
-        model._given = frozenset([*names[: len(values)], *named])
-        return model
-
-    def __post_init__(self) -> None:
-        for name, check in _setting_checks(type(self)).items():  # type: ignore[arg-type]
-            value = getattr(self, name)
-            try:
-                setattr(self, name, check.validate_python(value))
-            except ValidationError as error:
-                reason = error.errors()[0]["msg"].lower()
-                raise InputError(f"{type(self).__name__}: {name}={value!r}: {reason}") from None
-
-    def get_settings(self) -> dict[str, Any]:
-        """Every setting by name. A wrapper, whose setting `model` is a model, adds that one's."""
-        names = [f.name for f in fields(self) if f.init] if is_dataclass(self) else []
-        own = {name: getattr(self, name) for name in names}
-        if isinstance(own.get("model"), Model):
-            return own["model"].get_settings() | own
-        return own
-
-    def was_given(self, name: str) -> bool:
-        """Whether this setting was passed, even with its default value."""
-        inner = getattr(self, "model", None)
-        return name in self._given or (isinstance(inner, Model) and inner.was_given(name))
-
-    def but(self, **settings: Any) -> Self:
-        """An unfitted copy with these settings changed, as in `model.but(factors=20)`."""
-        if not settings:
-            return self
-        known = self.get_settings()
-        for name in settings:
-            if name not in known:
-                hint = suggestion(name, known) if known else "Declare it in a @dataclass."
-                raise InputError(f"{type(self).__name__} has no setting {name!r}. {hint}")
-        names = {f.name for f in fields(self)}  # type: ignore[arg-type]
-        own = {name: value for name, value in settings.items() if name in names}
-        if inner := {name: value for name, value in settings.items() if name not in names}:
-            own["model"] = known["model"].but(**inner)
-        changed = replace(self, **own)  # type: ignore[type-var]
-        changed._given = self._given | set(own)
-        return changed
+    _fitted: _Fitted | None = None
 
     def learn(self, train: Dataset) -> None:
+        """Set the model's attributes from `train`. Define this, and call `fit`."""
         raise NotImplementedError(f"{type(self).__name__} must define learn(train)")
 
     def score_rows(self, rows: np.ndarray) -> np.ndarray:
         """Scores of these matrix rows for every item. May be called from several threads."""
         raise NotImplementedError
 
+    def item_similarities(self, column: int) -> np.ndarray:
+        """How similar every item is to the one in this matrix column; 0 for an unrelated item.
+
+        By default it is the cosine of their `item_factors`, and 0 for an item with no rating.
+        """
+        factors = getattr(self, "item_factors", None)
+        if not isinstance(factors, np.ndarray):
+            return self.no_similarities(column)
+        lengths = np.sqrt(np.einsum("ij,ij->i", factors, factors, dtype=float))
+        lengths[(lengths == 0) | (self.fitted_on.item_counts == 0)] = np.inf
+        return factors @ factors[column] / (lengths * lengths[column])
+
+    def no_similarities(self, column: int) -> np.ndarray:
+        """The `item_similarities` of a model that has no notion of them: an error."""
+        raise CannotRun(
+            f"{type(self).__name__} has no notion of similar items: use a model that has, such "
+            "as WALS, or define item_similarities(column) in your own"
+        )
+
     def fit(self, train: Dataset) -> Self:
-        if not len(train):
+        """Learn from the training part `train`, forgetting any earlier fit. Returns the model."""
+        examples = self._part_to_learn_from(train)
+        if not len(examples):
             raise CannotRun(f"{type(self).__name__} has no training ratings to learn from")
-        self._train = None
-        self.learn(train)
-        self._train = train
+        if self._runs_a_readers_code():
+            examples = deepcopy(examples)  # so that no edit reaches a metric or another model
+        self._fitted = None
+        self.learn(examples)
+        self._check_learned(examples)
+        self._fitted = _Fitted(train, examples)
         return self
+
+    def _part_to_learn_from(self, train: Dataset) -> Dataset:
+        return train
+
+    def _check_learned(self, train: Dataset) -> None:
+        """Raise if `learn` left the model unable to score."""
+
+    def _require_fit(self) -> _Fitted:
+        if self._fitted is None:
+            raise InputError(f"{type(self).__name__} is not fitted: call fit(train) first")
+        return self._fitted
 
     @property
     def fitted_on(self) -> Dataset:
-        if self._train is None:
-            raise InputError(f"{type(self).__name__} is not fitted: call fit(train) first")
-        return self._train
+        """The data that `learn` was given."""
+        return self._require_fit().examples
 
     def require_finite(self, *arrays: Any) -> None:
+        """Raise `Diverged` if any of these arrays holds NaN or an infinity."""
         if not all(np.isfinite(array).all() for array in arrays):
             remedy = ": lower learning_rate" if hasattr(self, "learning_rate") else ""
             raise Diverged(f"{self!r} reached a value that is not finite{remedy}")
 
-    def scores(self, users: Any) -> np.ndarray:
-        """These users by `data.items`; higher is better."""
-        return self._finite_scores(self.fitted_on.user_rows(users))
-
-    def _finite_scores(self, rows: np.ndarray) -> np.ndarray:
-        scores = np.asarray(self.score_rows(rows))
-        self.require_finite(scores)
+    def checked_scores(self, rows: np.ndarray) -> np.ndarray:
+        """`score_rows` as a dense array, with its shape checked, and with no NaN or +inf."""
+        shape = len(rows), len(self.fitted_on.items)
+        scores: Any = self.score_rows(rows.copy())
+        scores = scores.toarray() if sparse.issparse(scores) else np.asarray(scores)
+        if scores.shape != shape or scores.dtype.kind not in "biuf":
+            raise InputError(
+                f"{type(self).__name__}.score_rows must give numbers of shape {shape}, rows by "
+                f"items, not {scores.dtype} of shape {scores.shape}"
+            )
+        self.require_finite(scores.max(initial=0))  # -inf only masks an item
         return scores
 
+    def scores(self, users: Any) -> np.ndarray:
+        """An array of these users, by id, by `data.items`; higher is better."""
+        return self.checked_scores(self.fitted_on.user_rows(users))
+
     def recommend(self, user: Any, n: int = 10) -> pd.DataFrame:
-        """The `n` best items that the user does not have yet, best first."""
-        if n < 1:
-            raise InputError(f"n must be at least 1, not {n}")
-        train = self.fitted_on
-        [row] = rows = train.user_rows([user])
-        [scores] = self._finite_scores(rows)
-        start, stop = train.binary.indptr[row : row + 2]
-        new = np.delete(np.arange(len(scores)), train.binary.indices[start:stop])
-        losses = -scores[new].astype(float)
-        near = np.flatnonzero(losses <= np.partition(losses, n)[n]) if n < len(new) else slice(None)
-        best = new[near][np.argsort(losses[near], kind="stable")[:n]]
-        table = {"item": train.items.array.take(best), "score": scores[best]}
-        if train.titles is not None:
-            table["title"] = train.titles.array.take(best)
+        """The `n` best items that `user` has not rated, best first; ties go to the more popular.
+
+        The columns are item, score and, where the data has titles, title. `user` is one id, or a
+        list of ids, which adds a first column, user. An item scored -inf is never listed.
+        """
+        train = self._require_fit().train
+        rows, n = train.user_rows(user), _list_length(n, train)
+        columns, scores = top_items(self, rows, n, train.binary, train.liked.item_counts)
+        is_listed = (columns >= 0) & (scores > -np.inf)
+        table = _item_table(train, columns[is_listed], scores[is_listed])
+        if is_many(user):
+            table = {"user": train.users.array.take(np.repeat(rows, is_listed.sum(axis=1)))} | table
         return pd.DataFrame(table, copy=False)
+
+    def similar_items(self, item: Any, n: int = 10) -> pd.DataFrame:
+        """The `n` items most like the one whose id is `item`; ties go to the more popular.
+
+        The columns are as for `recommend`. Items that the model does not relate to it are left
+        out, so the table may be shorter, or empty. A model with no such notion raises an error.
+        """
+        train = self._require_fit().train
+        if is_many(item):
+            raise InputError("similar_items takes one item's id, not a list")
+        [column], n = train.item_columns(item), _list_length(n, train)
+        scores = np.asarray(self.item_similarities(int(column)), dtype=float)
+        if scores.shape != (len(train.items),):
+            raise InputError(
+                f"{type(self).__name__}.item_similarities must give one number for each of the "
+                f"{len(train.items):,} items, not an array of shape {scores.shape}"
+            )
+        self.require_finite(scores.max(initial=0))
+        others = np.flatnonzero((scores != 0) & (scores > -np.inf))
+        others = others[others != column]
+        if len(others) > n:  # sort only those that can be among the best
+            others = others[scores[others] >= np.partition(scores[others], -n)[-n]]
+        best = others[np.lexsort((-train.liked.item_counts[others], -scores[others]))[:n]]
+        return pd.DataFrame(_item_table(train, best, scores[best]), copy=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, with its training data, to the file `path`, for `models.load`.
+
+        The file appears whole or not at all. It replaces a saved model, and no other file.
+        """
+        storage.save(self, path)
+
+
+def top_items(
+    model: Model, rows: np.ndarray, n: int, known: sparse.csr_array, popularity: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows by `n`: the best columns outside `known`, and their scores; -inf once they run out."""
+    columns, best = np.zeros((len(rows), n), dtype=int), np.zeros((len(rows), n))
+    for place, row in enumerate(rows):
+        scores = model.checked_scores(np.array([row]))[0].astype(float)
+        scores[known.indices[known.indptr[row] : known.indptr[row + 1]]] = -np.inf
+        columns[place] = np.lexsort((-popularity, -scores))[:n]
+        best[place] = scores[columns[place]]
+    return columns, best
+
+
+def _list_length(n: Any, train: Dataset) -> int:
+    if not isinstance(n, Integral) or int(n) < 1:
+        raise InputError(f"n must be at least 1, and a whole number, not {n!r}")
+    return min(int(n), len(train.items))
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """0 for the lowest value, 1 for the next, and so on; equal values share a rank."""
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _item_table(train: Dataset, columns: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
+    table = {"item": train.items.array.take(columns), "score": scores}
+    if train.titles is not None:
+        table["title"] = train.titles.array.take(columns)
+    return table
 
 
 class Ranker(Model):
-    """Orders items. Define `score_rows`, or let `learn` set the two factor matrices."""
+    """Orders items. Define `score_rows`, or let `learn` set `user_factors` and `item_factors`.
+
+    Where the data has dislikes, a ranker learns from the likes alone.
+    """
 
     user_factors: np.ndarray
     item_factors: np.ndarray
+    tie_breaker: np.ndarray | None = None  # one number per item: of equal scores, the higher wins
 
     @property
     def is_factored(self) -> bool:
-        """Whether scores are the product of the factor matrices, which the metrics exploit."""
-        return type(self).score_rows is Ranker.score_rows
-
-    def fit(self, train: Dataset) -> Self:
-        super().fit(train)
-        if self.is_factored:
-            if not (hasattr(self, "user_factors") and hasattr(self, "item_factors")):
-                raise InputError(
-                    f"{type(self).__name__} must define score_rows(rows), "
-                    "or set user_factors and item_factors in learn(train)"
-                )
-            self.require_finite(self.user_factors, self.item_factors)
-        return self
+        """Whether scores are the product of dense factor matrices, which the metrics exploit."""
+        if type(self).score_rows is not Ranker.score_rows:
+            return False
+        return not any(sparse.issparse(getattr(self, name, None)) for name in _FACTORS)
 
     def score_rows(self, rows: np.ndarray) -> np.ndarray:
-        return self.user_factors[rows] @ self.item_factors.T
+        """Scores of these matrix rows for every item. May be called from several threads."""
+        scores: Any = self.user_factors[rows] @ self.item_factors.T
+        return scores.toarray() if sparse.issparse(scores) else scores
+
+    def scores(self, users: Any) -> np.ndarray:
+        """An array of these users, by id, by `data.items`; higher is better.
+
+        With a `tie_breaker`, the numbers are ranks, which show the order with its ties broken.
+        """
+        scores = super().scores(users)
+        if self.tie_breaker is None:
+            return scores
+        fractions = _ranks(self.tie_breaker) / len(self.tie_breaker)
+        ranks = np.reshape([_ranks(row) + fractions for row in scores], scores.shape)
+        return np.where(scores > -np.inf, ranks, -np.inf)
+
+    def _part_to_learn_from(self, train: Dataset) -> Dataset:
+        return train.liked
+
+    def _check_learned(self, train: Dataset) -> None:
+        if type(self).score_rows is not Ranker.score_rows:
+            return
+        who = type(self).__name__
+        if not all(hasattr(self, name) for name in _FACTORS):
+            raise InputError(
+                f"{who} must define score_rows(rows), "
+                "or set user_factors and item_factors in learn(train)"
+            )
+        for name in _FACTORS:
+            factors = getattr(self, name)
+            if sparse.issparse(factors):
+                setattr(self, name, sparse.csr_array(factors))
+            elif type(factors) is not np.ndarray:
+                setattr(self, name, np.asarray(factors))
+        users, items = self.user_factors, self.item_factors
+        height, width = train.shape
+        if users.ndim != 2 or (users.shape[0], items.shape) != (height, (width, users.shape[1])):
+            raise InputError(
+                f"{who}: user_factors and item_factors must have the shapes ({height}, k) and "
+                f"({width}, k), not {users.shape} and {items.shape}"
+            )
+        self.require_finite(*(m.data if sparse.issparse(m) else m for m in (users, items)))
 
 
 class Predictor(Model):
@@ -166,7 +262,10 @@ class Predictor(Model):
         raise NotImplementedError(f"{type(self).__name__} must define predict_pairs(rows, columns)")
 
     def predict(self, users: Any, items: Any) -> np.ndarray:
-        """The rating of each user for the item beside it; one id goes with all of the other."""
+        """The rating of each of `users` for the one of `items` beside it, both given by id.
+
+        A single id on one side goes with every id on the other.
+        """
         rows, columns = self.fitted_on.user_rows(users), self.fitted_on.item_columns(items)
         if len(rows) != len(columns) and 1 not in (len(rows), len(columns)):
             raise InputError(f"predict takes pairs: got {len(rows)} users and {len(columns)} items")
@@ -176,6 +275,9 @@ class Predictor(Model):
         return predictions
 
     def score_rows(self, rows: np.ndarray) -> np.ndarray:
+        """The predicted ratings of these matrix rows for every item."""
         width = len(self.fitted_on.items)
         pairs = np.repeat(rows, width), np.tile(np.arange(width), len(rows))
-        return np.reshape(self.predict_pairs(*pairs), (len(rows), width))
+        predictions = np.reshape(self.predict_pairs(*pairs), (len(rows), width))
+        self.require_finite(predictions)
+        return predictions
