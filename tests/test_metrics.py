@@ -12,7 +12,7 @@ from recnb import metrics
 from recnb.data.dataset import Dataset
 from recnb.errors import CannotRun, Diverged, InputError
 from recnb.machine import single_threaded
-from recnb.metrics.evidence import placements
+from recnb.metrics.evidence import gather
 from recnb.metrics.kendall import tau_b
 from recnb.models.base import Predictor, Ranker
 from recnb.models.baselines.sparse_ranker import SparseRanker
@@ -69,19 +69,19 @@ def random_roles(random, users, items, tested=0.1):
 def assert_placed_as(model, scores, roles):
     """Compare with a direct reading of the definition."""
     train, test, exclude = parts(roles)
-    found = placements(model.fit(train), train, test, exclude)
+    found = gather(model.fit(train), train, test, exclude)
     row, held = scores[test.rows], scores[test.rows, test.columns][:, None]
     negative, peer = (roles[test.rows] == 0) & roles.any(axis=0), roles[test.rows] == TEST
+    is_warm = (roles == TRAIN).any(axis=0)
     expected = {
-        "row": test.rows,
-        "warm": (roles == TRAIN).any(axis=0)[test.columns],
-        "negatives": negative.sum(axis=1),
-        "above": (negative & (row > held)).sum(axis=1),
-        "tied": (negative & (row == held)).sum(axis=1),
+        "warm": is_warm[test.columns],
         "peers_above": (peer & (row > held)).sum(axis=1),
         "peers_tied": (peer & (row == held)).sum(axis=1) - 1,
     }
-    assert found.keys() == expected.keys()
+    for prefix, among in (("", negative), ("warm_", negative & is_warm)):
+        expected[prefix + "negatives"] = among.sum(axis=1)
+        expected[prefix + "above"] = (among & (row > held)).sum(axis=1)
+        expected[prefix + "tied"] = (among & (row == held)).sum(axis=1)
     for name, values in expected.items():
         np.testing.assert_array_equal(found[name], values, name)
 
@@ -150,6 +150,11 @@ def test_every_form_of_scores_is_counted_exactly(users, items, factors, tested, 
     assert_placed_as(model, scores, roles)
     np.testing.assert_array_equal(model.score_rows(np.arange(users)), scores)
 
+    breakers = random.integers(4, size=items)
+    for model in (Dense(scores), Factored(left, right), Sparse(left, right.T)):
+        model.tie_breaker = breakers
+        assert_placed_as(model, scores + breakers / 4, roles)
+
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_equal_item_vectors_tie_wherever_they_stand(dtype):
@@ -206,7 +211,7 @@ def test_only_the_order_of_scores_matters(seed):
         (Dense([1, 2]), InputError, "score_rows must give"),
         (Dense([["a"] * 3] * 2), InputError, "must give numbers"),
         (Dense([[1, np.nan, 0]] * 2), Diverged, "not finite"),
-        (Dense([[1, 0, -np.inf]] * 2), Diverged, "not finite"),
+        (Dense([[1, 0, np.inf]] * 2), Diverged, "not finite"),
         (Factored(np.ones((2, 4)), np.ones((4, 3))), InputError, r"\(2, k\) and \(3, k\)"),
         (Factored(np.ones(2), np.ones(3)), InputError, "must have the shapes"),
         (Factored(np.full((2, 1), 1e200), np.full((3, 1), 1e200)), Diverged, "not finite"),

@@ -1,99 +1,167 @@
-"""Count the items that score above, and the same as, each test item: no sort is needed.
+"""Count the items that rank above, and level with, each test item.
 
-A user's `own` items come as a Boolean sparse matrix whose stored values mark the test items. Each
-way of counting returns the scores of those items, and two rows of counts over all rated items.
+Every count is a pair of rows, above and tied, with a column for each test item in `held`.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from recnb.compiled.vectors import REGISTER_BYTES, fma, load, multiply, registers, store
 from recnb.machine import kernel, map_blocks
+from recnb.metrics.scores import lengths
 
-Counted = tuple[np.ndarray, np.ndarray]
+MANY = 200  # with more test items than this, one sort costs less than a pass for each of them
 
 _PANEL = registers(3)  # items scored at once; for 4 users that fills AVX2's 16 registers
 _GROUP = 4
 _STRETCH = 768  # items scored before they are counted, so that the scores stay in the L1 cache
 
 
-def held_out(scores: np.ndarray, own: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    """The test items' scores, and where each user's begin and end."""
-    return scores[own.data], np.append(0, np.cumsum(own.data))[own.indptr]
+class Scored(NamedTuple):
+    """Some items of each user, end to end: user u has those from `ends[u]` to `ends[u + 1]`."""
+
+    ends: np.ndarray
+    scores: np.ndarray
+    breakers: np.ndarray  # each item's tie-breaker; empty if the model has none
+
+    def only(self, mask: np.ndarray) -> "Scored":
+        """The items that `mask` marks."""
+        kept = np.flatnonzero(mask)
+        ends = np.searchsorted(kept, self.ends)
+        return Scored(ends, self.scores[kept], pick(self.breakers, kept))
+
+    def owners(self) -> np.ndarray:
+        """The user of each item."""
+        return np.repeat(np.arange(len(self.ends) - 1), np.diff(self.ends))
+
+    def span(self, user: int) -> slice:
+        """Where a user's items are."""
+        return slice(self.ends[user], self.ends[user + 1])
+
+    def keys(self, user: int) -> np.ndarray:
+        """A user's items as `sort_keys`."""
+        return sort_keys(self.scores[self.span(user)], self.breakers[self.span(user)])
 
 
-def count_dense(block: np.ndarray, own: sparse.csr_array, is_rated: np.ndarray) -> Counted:
-    """From a block of every score of these users."""
-    scores = block[np.repeat(np.arange(len(block)), np.diff(own.indptr)), own.indices]
-    rated = block if is_rated.all() else block.compress(is_rated, axis=1)
-    ends = np.arange(len(block) + 1) * rated.shape[1]
-    return scores, count_segments(rated.ravel(), ends, *held_out(scores, own))
+def pick(breakers: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """The tie-breakers of these items, if there are any."""
+    return breakers[items] if len(breakers) else breakers
 
 
-def count_sparse(
-    factors: list[sparse.csr_array], own: sparse.csr_array, is_rated: np.ndarray
-) -> Counted:
-    """From a product of two sparse matrices, which is never formed."""
-    arrays = ((m.indptr, m.indices, m.data) for m in (*factors, own))
-    scores, counts = _count_product(*arrays, is_rated)
-    return scores, counts[:, own.data]
+def sort_keys(scores: np.ndarray, breakers: np.ndarray) -> np.ndarray:
+    """Numbers that sort by score and then by tie-breaker, as NumPy's complex numbers do."""
+    return scores + 1j * breakers if len(breakers) else scores
+
+
+def count(among: Scored, held: Scored) -> np.ndarray:
+    """Count among each user's own part of `among`."""
+    counts = _count_each(among, held)
+    for user in np.flatnonzero(np.diff(held.ends) > MANY):
+        counts[:, held.span(user)] = _count_sorted(np.sort(among.keys(user)), held.keys(user))
+    return counts
+
+
+def _count_sorted(ordered: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    low, high = (np.searchsorted(ordered, keys, side) for side in ("left", "right"))
+    return np.array([len(ordered) - high, high - low])
+
+
+def count_dense(block: np.ndarray, breakers: np.ndarray, held: Scored) -> np.ndarray:
+    """Count among a block of scores, users by items."""
+    ends = np.arange(len(block) + 1) * block.shape[1]
+    return count(Scored(ends, block.ravel(), np.tile(breakers, len(block))), held)
+
+
+def count_sparse(reached: Scored, total: int, breakers: np.ndarray, held: Scored) -> np.ndarray:
+    """Count among `total` items, whose `breakers` come sorted. Those not `reached` score 0."""
+    unreached = total - np.diff(reached.ends)[held.owners()]
+    zeros = np.array([unreached * (held.scores < 0), unreached * (held.scores == 0)])
+    if len(breakers):
+        # At a score of 0 the tie-breaker alone decides: take all items, less the reached ones.
+        by_breaker = (Scored(each.ends, each.breakers, np.empty(0)) for each in (reached, held))
+        decided = _count_sorted(breakers, held.breakers) - count(*by_breaker)
+        zeros = np.where(held.scores == 0, decided, zeros)
+    return count(reached, held) + zeros
 
 
 def count_factored(
-    users: np.ndarray, items: np.ndarray, own: sparse.csr_array, is_rated: np.ndarray
-) -> Counted:
-    """From two factor matrices, scoring only the items that could fall on either side.
+    users: np.ndarray, items: np.ndarray, breakers: np.ndarray, held: Scored
+) -> np.ndarray:
+    """Count among the items of a factor matrix. `held` comes from `pair_scores`."""
+    counts = np.zeros((2, len(held.scores)), np.int64)
+    if not len(items):
+        return counts
+    owners = held.owners()
+    is_zero, has_many = ~users.any(axis=1), np.diff(held.ends) > MANY
+
+    scanned = ~(is_zero | has_many)[owners]
+    counts[:, scanned] = _count_by_scanning(users, items, breakers, held.only(scanned))
+
+    blank = is_zero[owners]  # a zero vector scores every item 0
+    nothing = Scored(np.zeros_like(held.ends), np.empty(0), np.empty(0))
+    counts[:, blank] = count_sparse(nothing, len(items), np.sort(breakers), held.only(blank))
+
+    for user in np.flatnonzero(has_many & ~is_zero):
+        scores = pair_scores(users[[user]], items, np.array([0, len(items)]), np.arange(len(items)))
+        ordered = np.sort(sort_keys(scores, breakers))
+        counts[:, held.span(user)] = _count_sorted(ordered, held.keys(user))
+    return counts
+
+
+def _count_by_scanning(
+    users: np.ndarray, items: np.ndarray, breakers: np.ndarray, held: Scored
+) -> np.ndarray:
+    """Score only the items that could fall on either side of a test item.
 
     By Cauchy-Schwarz, an item within r of a centre c scores within r |u| of u.c. So the items are
     sorted by r, and those too near c to reach a test item's score are counted all at once.
     """
-    scores = _pair_scores(users, items, own.indptr.astype(np.int64), own.indices.astype(np.int64))
-    held, ends = held_out(scores, own)
-    items, owners = items[is_rated], np.repeat(np.arange(len(users)), np.diff(ends))
+    owners = held.owners()
     centre = np.median(items[:: len(items) // 1000 + 1], axis=0)
-    radii, lengths = _lengths(items - centre), _lengths(users)[owners]
+    radii = lengths(items - centre)
     outward = np.argsort(radii)
-    gaps = (users @ centre.astype(float))[owners] - held
+    gaps = (users @ centre.astype(float))[owners] - held.scores
     limits = np.finfo(items.dtype)
     rounding = 4 * (items.shape[1] + 2) * float(limits.eps)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        safe = (np.abs(gaps) - limits.tiny) / lengths - rounding * _lengths(centre[None])
+        safe = (np.abs(gaps) - limits.tiny) / lengths(users)[owners]
+        safe -= rounding * lengths(centre[None])
     near = np.searchsorted(radii[outward], safe * (1 - rounding))
-    near[np.count_nonzero(users, axis=1)[owners] == 0] = len(items)  # a zero vector ties every item
-    reach = len(items) - np.minimum.reduceat(near, ends[:-1])
-    rest = len(items) - reach[owners]
-    counts = np.array([rest * (gaps > 0), rest * (gaps == 0)])
+    reach = np.zeros(len(users), np.int64)  # how many of the outermost items each user must score
+    np.maximum.at(reach, owners, len(items) - near)
+    counts = np.zeros((2, len(owners)), np.int64)
+    counts[0] = (len(items) - reach[owners]) * (gaps > 0)
 
     lanes = len(_PANEL) * REGISTER_BYTES // items.itemsize
     inward = np.pad(outward[::-1], (0, -len(items) % lanes))
     panels = items[inward].reshape(-1, lanes, items.shape[1]).transpose(0, 2, 1).copy()
+    breakers = pick(breakers, inward)
     queue = np.argsort(-reach)  # users of like reach are scored together
 
     def scan(start: int, stop: int) -> None:
-        _scan(users, panels, queue[start:stop], reach, held, ends, counts)
+        _scan(users, panels, breakers, queue[start:stop], reach, held, counts)
 
-    map_blocks(scan, len(users), 64 * _GROUP)
-    return scores, counts
-
-
-def _lengths(rows: np.ndarray) -> np.ndarray:
-    """Never too short, even where squares underflow."""
-    return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=float)) + 1e-150
+    map_blocks(scan, np.count_nonzero(reach), 64 * _GROUP)
+    return counts
 
 
 @kernel()
-def count_segments(
-    values: np.ndarray, ends: np.ndarray, held: np.ndarray, held_ends: np.ndarray
-) -> np.ndarray:
-    """For each of a user's `held` scores, how many of that user's `values` are above and tied."""
-    counts = np.zeros((2, len(held)), np.int64)
+def _count_each(among: Scored, held: Scored) -> np.ndarray:
+    """One pass for each test item, leaving out the users who have many."""
+    counts = np.zeros((2, len(held.scores)), np.int64)
+    (ends, scores, breakers), (held_ends, held_scores, held_breakers) = among, held
     for user in range(len(ends) - 1):
+        if held_ends[user + 1] - held_ends[user] > MANY:
+            continue
+        low, high = ends[user], ends[user + 1]
         for test in range(held_ends[user], held_ends[user + 1]):
-            counts[0, test], counts[1, test] = _count(
-                values, ends[user], ends[user + 1], held[test]
-            )
+            above, tied = _count(scores, low, high, held_scores[test])
+            if tied and len(breakers):
+                key = held_scores[test], held_breakers[test]
+                ahead, tied = _break_tie(scores[low:high], breakers[low:high], *key)
+                above += ahead
+            counts[0, test], counts[1, test] = above, tied
     return counts
 
 
@@ -107,44 +175,26 @@ def _count(values: np.ndarray, start: int, stop: int, threshold: float) -> tuple
 
 
 @kernel()
-def _count_product(left: tuple, right: tuple, own: tuple, is_rated: np.ndarray) -> Counted:
-    """The own items' scores, and the counts of those that are test items."""
-    (left_ends, middles, weights), (right_ends, targets, values) = left, right
-    own_ends, own_items, is_test = own
-    scores, counts = np.empty(len(own_items)), np.zeros((2, len(own_items)), np.int64)
-    sums, packed, rated = np.zeros(len(is_rated)), np.zeros(len(is_rated)), is_rated.sum()
-    # An item that nobody rated is never new, so its sum is never read.
-    reached, is_new = np.empty(len(is_rated) + 1, np.uint32), is_rated.copy()
-    for user in range(len(own_ends) - 1):
-        size = np.uint64(0)
-        for entry in range(left_ends[user], left_ends[user + 1]):
-            weight, middle = weights[entry], middles[entry]
-            for place in range(np.uint64(right_ends[middle]), np.uint64(right_ends[middle + 1])):
-                item = np.uint32(targets[place])
-                sums[item] += weight * values[place]
-                reached[size] = item
-                size += np.uint64(is_new[item])
-                is_new[item] = False
-        for entry in range(own_ends[user], own_ends[user + 1]):
-            scores[entry] = sums[own_items[entry]]
-        for place in range(size):
-            item = reached[place]
-            packed[place] = sums[item]
-            sums[item], is_new[item] = 0, True
-        for entry in range(own_ends[user], own_ends[user + 1]):
-            if is_test[entry]:
-                above, tied = _count(packed, 0, size, scores[entry])
-                zeros = rated - np.int64(size)  # the items that the product does not reach
-                counts[0, entry] = above + zeros * (scores[entry] < 0)
-                counts[1, entry] = tied + zeros * (scores[entry] == 0)
-    return scores, counts
+def _break_tie(
+    scores: np.ndarray, breakers: np.ndarray, score: float, breaker: float
+) -> tuple[Any, Any]:
+    """Of the items with this score, how many have a higher tie-breaker, and how many the same."""
+    ahead = tied = np.int32(0)
+    for place in range(len(scores)):
+        is_level = scores[place] == score
+        ahead = np.int32(ahead + (is_level & (breakers[place] > breaker)))
+        tied = np.int32(tied + (is_level & (breakers[place] == breaker)))
+    return ahead, tied
 
 
 @kernel()
-def _pair_scores(
+def pair_scores(
     users: np.ndarray, items: np.ndarray, ends: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
-    """By exactly the arithmetic of `_scan`, so that equal vectors give equal scores."""
+    """The scores of each user's `columns`.
+
+    They take exactly the arithmetic of `_scan`, so that equal vectors give equal scores.
+    """
     scores = np.empty(len(columns), users.dtype)
     for user in range(len(users)):
         for entry in range(ends[user], ends[user + 1]):
@@ -159,13 +209,14 @@ def _pair_scores(
 def _scan(
     users: np.ndarray,
     panels: np.ndarray,
+    breakers: np.ndarray,
     queue: np.ndarray,
     reach: np.ndarray,
-    held: np.ndarray,
-    ends: np.ndarray,
+    held: Scored,
     counts: np.ndarray,
 ) -> None:
     """Add to `counts` each queued user's first `reach` items. The longest reach comes first."""
+    ends, held_scores, held_breakers = held
     _, factors, lanes = panels.shape
     scores = np.empty(_GROUP * _STRETCH, users.dtype)
     last = len(queue) - 1
@@ -192,6 +243,10 @@ def _scan(
                 user, low = queue[first + member], member * _STRETCH
                 high = low + max(0, min(_STRETCH, reach[user] - start))
                 for test in range(ends[user], ends[user + 1]):
-                    above, tied = _count(scores, low, high, held[test])
+                    above, tied = _count(scores, low, high, held_scores[test])
+                    if tied and len(breakers):
+                        key = held_scores[test], held_breakers[test]
+                        ahead, tied = _break_tie(scores[low:high], breakers[start:], *key)
+                        above += ahead
                     counts[0, test] += above
                     counts[1, test] += tied

@@ -1,149 +1,152 @@
-"""Put a fitted model to the test: where it places each test item, or how far off it predicts."""
+"""Put a fitted model to the test once, and keep all that any metric needs to know of it."""
 
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from recnb.data.dataset import Dataset
 from recnb.errors import CannotRun, InputError
 from recnb.machine import map_blocks, rows_per_block
-from recnb.metrics import counting
+from recnb.metrics.counting import sort_keys
 from recnb.metrics.kendall import tau_b
-from recnb.metrics.tally import Evidence
+from recnb.metrics.placements import placements
+from recnb.metrics.scores import dense_scores, tie_breaker
+from recnb.metrics.top import top_items
+
+Evidence = dict[str, np.ndarray]
 
 
-def _check_parts(model: Any, train: Dataset, test: Dataset) -> None:
+def gather(
+    model: Any,
+    train: Dataset,
+    test: Dataset,
+    exclude: Dataset | None = None,
+    kind: str = "ranking",
+    top: int = 0,
+) -> Evidence:
+    """The evidence for every metric of one kind.
+
+    Args:
+        model: A model fitted on `train`.
+        train, test: The parts of one split.
+        exclude: Further ratings, which are neither positives nor negatives.
+        kind: "ranking" or "rating".
+        top: The length of the top lists to keep, for the metrics that read them.
+
+    Returns:
+        Arrays with one entry for each test rating, in the order of `test`. For "rating" that is
+        the `prediction`. For "ranking" they are the counts of `placements`, whether the rating is
+        `liked` (if not, its counts are 0), and whether its item is `warm`. With `top` there are
+        also the `top` lists, of the users in `top_rows`.
+    """
+    _check_parts(model, train, test, exclude)
+    if kind == "rating":
+        return _predictions(model, test)
+    if kind == "ranking":
+        return _rankings(model, train, test, exclude, top)
+    raise InputError(f"kind must be 'ranking' or 'rating', not {kind!r}")
+
+
+def _check_parts(model: Any, train: Dataset, test: Dataset, exclude: Dataset | None) -> None:
     if not len(test):
         raise CannotRun("the test set is empty, so there is nothing to measure")
-    for part in (train, model.fitted_on):
+    if exclude is not None and not isinstance(exclude, Dataset):
+        raise InputError(f"exclude must be a part of the data, not {exclude!r}; give k as k=20")
+    others = [train, model.fitted_on] if exclude is None else [train, model.fitted_on, exclude]
+    for part in others:
         if not (part.users.equals(test.users) and part.items.equals(test.items)):
             raise InputError("The model, train and test must come from one data set's split")
+    for part in (train, model.fitted_on):
         if shared := part.binary.multiply(test.binary).nnz:
             raise InputError(f"{shared:,} ratings are in both the training and the test set")
 
 
-def errors(model: Any, train: Dataset, test: Dataset) -> Evidence:
-    """Each test rating's `row`, and the `error` of its prediction."""
-    _check_parts(model, train, test)
+def _predictions(model: Any, test: Dataset) -> Evidence:
     if not hasattr(model, "predict_pairs"):
         raise CannotRun(f"{type(model).__name__} ranks items and predicts no ratings")
-    predictions = np.asarray(model.predict_pairs(test.rows, test.columns), dtype=float)
+    predictions = np.array(model.predict_pairs(test.rows.copy(), test.columns.copy()), dtype=float)
     if predictions.shape != test.values.shape:
         raise InputError(f"{type(model).__name__}.predict_pairs must give one rating for each pair")
     model.require_finite(predictions)
-    return {"row": test.rows, "error": predictions - test.values}
+    return {"prediction": predictions}
 
 
-def placements(
-    model: Any, train: Dataset, test: Dataset, exclude: Dataset | None = None
+def _rankings(
+    model: Any, train: Dataset, test: Dataset, exclude: Dataset | None, top: int
 ) -> Evidence:
-    """Where each test rating's item falls in its user's ranking, in the order of `test`.
+    positives = test.liked
+    if not len(positives):
+        raise CannotRun("the test set holds only dislikes, so there is nothing to find")
+    known, is_rated = train.binary, train.item_counts + test.item_counts > 0
+    if exclude is not None:
+        known, is_rated = known + exclude.binary, is_rated | (exclude.item_counts > 0)
+    popularity = train.liked.item_counts
+    is_warm = popularity > 0
 
-    A user's `negatives` are the items that somebody rated in any part, less their own. `above` and
-    `tied` count the negatives that score higher and the same; `peers_above` and `peers_tied` count
-    the user's other test items likewise. An item is `warm` if it occurs in training.
+    cells = _cells(test)
+    is_liked = np.isin(cells, _cells(positives)) if test.has_dislikes else np.ones(len(test), bool)
+    by_cell = np.flatnonzero(is_liked)[np.argsort(cells[is_liked])]  # as a matrix stores them
+    evidence = {"liked": is_liked, "warm": is_warm[test.columns]}
+    for name, counts in placements(model, known, positives.binary, is_rated, is_warm).items():
+        evidence[name] = np.zeros(len(test), np.int32)
+        evidence[name][by_cell] = counts
+
+    if top:
+        # Equally popular items take a fixed random order, as the order of a file is seldom neutral.
+        shuffled = popularity + np.random.default_rng(0).random(len(popularity)) / 2
+        rows, length = np.flatnonzero(positives.user_counts), min(top, int(is_rated.sum()))
+        evidence["top"], _ = top_items(model, rows, length, known, shuffled, is_rated)
+        evidence["top_rows"], evidence["is_rated"] = rows, is_rated
+    return evidence
+
+
+def _cells(part: Dataset) -> np.ndarray:
+    """A number for each rating that tells its user and item."""
+    return part.rows.astype(np.int64) * len(part.items) + part.columns
+
+
+def agreements(before: Any, after: Any) -> Evidence:
+    """How far two fitted models agree on each user's ranking.
+
+    Returns:
+        For each user's `row`, Kendall's `tau` over all items, and `tau_changed` over the items
+        whose number of training ratings differs between the fits (NaN if fewer than two do).
     """
-    _check_parts(model, train, test)
-    parts = [train, test] if exclude is None else [train, test, exclude]
-    is_rated = np.sum([part.item_counts for part in parts], axis=0) > 0
-    users = np.flatnonzero(test.user_counts)
-    own = sum((part.binary for part in parts), start=len(parts) * test.binary)[users]
-    own = sparse.csr_array((own.data > len(parts), own.indices, own.indptr), own.shape)
-    scores, counts = _count_rated(model, users, own, is_rated)
-    held = counting.held_out(scores, own)
-    counts -= counting.count_segments(scores, own.indptr.astype(np.int64), *held)
-    peers = counting.count_segments(*held, *held) - [[0], [1]]
-    found = np.empty((4, len(test)), dtype=np.int32)
-    found[:, np.argsort(test.rows.astype(np.int64) * len(is_rated) + test.columns)] = [
-        *counts,
-        *peers,
-    ]
-    negatives = is_rated.sum() - np.diff(own.indptr)
-    return {
-        "row": test.rows,
-        "negatives": negatives[np.searchsorted(users, test.rows)].astype(np.int32),
-        "warm": train.item_counts[test.columns] > 0,
-        **dict(zip(("above", "tied", "peers_above", "peers_tied"), found, strict=True)),
-    }
+    _check_fits(before, after)
+    old, new = before.fitted_on.item_counts, after.fitted_on.item_counts
+    changed = np.flatnonzero(old != new)
+    rows, (tau, tau_changed) = correlations(before, after, [np.arange(len(old)), changed])
+    if len(changed) < 2:
+        tau_changed = np.full(len(rows), np.nan)
+    return {"row": rows, "tau": tau, "tau_changed": tau_changed}
 
 
-def _count_rated(
-    model: Any, users: np.ndarray, own: sparse.csr_array, is_rated: np.ndarray
-) -> counting.Counted:
-    """Count in the cheapest way that the model's form of scores allows."""
-    if getattr(model, "is_factored", False):
-        user_factors, item_factors = _factors(model)
-        return counting.count_factored(user_factors[users], item_factors, own, is_rated)
-    size = -(-rows_per_block(len(is_rated)) // 32) * 32  # fewer rows leave vector lanes idle
-    if is_sparse := getattr(model, "is_sparse", False):
-        model.require_finite(*(each.data for each in _sparse_factors(model, users)))
-        size = 256
+def correlations(
+    before: Any, after: Any, item_sets: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The users with a training rating in `before`, and their tau-b over each set of columns."""
+    _check_fits(before, after)
+    train = before.fitted_on
+    users = np.flatnonzero(train.user_counts)
 
-    def count(start: int, stop: int) -> counting.Counted:
-        if is_sparse:
-            factors = _sparse_factors(model, users[start:stop])
-            return counting.count_sparse(factors, own[start:stop], is_rated)
-        return counting.count_dense(_scores(model, users[start:stop]), own[start:stop], is_rated)
+    def correlate(start: int, stop: int) -> np.ndarray:
+        first, second = (_ordering(model, users[start:stop]) for model in (before, after))
+        return np.array([tau_b(first.take(each, 1), second.take(each, 1)) for each in item_sets])
 
-    scores, counts = zip(*map_blocks(count, len(users), size), strict=True)
-    model.require_finite(*scores)
-    return np.concatenate(scores, dtype=float), np.hstack(counts)
+    return users, np.hstack(map_blocks(correlate, len(users), rows_per_block(len(train.items))))
 
 
-def _scores(model: Any, rows: np.ndarray) -> np.ndarray:
-    """A block of scores as single or double floats, checked before compiled code reads it."""
-    scores, shape = model.score_rows(rows), (len(rows), len(model.fitted_on.items))
-    scores = scores.toarray() if sparse.issparse(scores) else np.asarray(scores)
-    if scores.shape != shape or scores.dtype.kind not in "biuf":
-        raise InputError(
-            f"{type(model).__name__}.score_rows must give numbers of shape {shape}, rows by items, "
-            f"not {scores.dtype} of shape {scores.shape}"
-        )
-    model.require_finite(scores)
-    return scores if scores.dtype == np.float32 else scores.astype(float, copy=False)
-
-
-def _sparse_factors(model: Any, rows: np.ndarray) -> list[sparse.csr_array]:
-    left, right = (sparse.csr_array(factor) for factor in model.sparse_factors(rows))
-    if (len(rows), left.shape[1], len(model.fitted_on.items)) != (left.shape[0], *right.shape):
-        raise InputError(
-            f"{type(model).__name__}.sparse_factors must give two matrices whose product is "
-            f"rows by items, not of shapes {left.shape} and {right.shape}"
-        )
-    return [left, right]
-
-
-def _factors(model: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The two factor matrices, in single precision only if both are."""
-    users, items = np.asarray(model.user_factors), np.asarray(model.item_factors)
-    height, width = model.fitted_on.shape
-    factors = users.shape[-1] if users.size > 1 else 1
-    if (users.shape, items.shape) != ((height, factors), (width, factors)):
-        raise InputError(
-            f"{type(model).__name__}: user_factors and item_factors must have the shapes "
-            f"({height}, k) and ({width}, k), not {users.shape} and {items.shape}"
-        )
-    dtype = np.float32 if users.dtype == items.dtype == np.float32 else float
-    users, items = np.ascontiguousarray(users, dtype), np.ascontiguousarray(items, dtype)
-    with np.errstate(over="ignore", invalid="ignore"):  # no score may overflow
-        model.require_finite(np.abs(users).max() * np.abs(items).max() * factors)
-    return users, items
-
-
-def agreements(before: Any, after: Any, columns: np.ndarray | None = None) -> Evidence:
-    """Kendall's `tau`-b between two models' rankings of all items or of these, for each `row`.
-
-    Every user with a training rating in `before` is judged; a constant ranking gives 0.
-    """
+def _check_fits(before: Any, after: Any) -> None:
     train, other = before.fitted_on, after.fitted_on
     if not (train.users.equals(other.users) and train.items.equals(other.items)):
         raise InputError("The two models must be fitted on parts of one data set")
-    users = np.flatnonzero(train.user_counts)
-    chosen = slice(None) if columns is None else columns
 
-    def correlate(start: int, stop: int) -> np.ndarray:
-        return tau_b(*(_scores(model, users[start:stop])[:, chosen] for model in (before, after)))
 
-    blocks = map_blocks(correlate, len(users), rows_per_block(len(train.items)))
-    return {"row": users, "tau": np.concatenate(blocks)}
+def _ordering(model: Any, rows: np.ndarray) -> np.ndarray:
+    """Numbers in the order of the model's ranking: its scores, or ranks if it breaks ties."""
+    scores, breakers = dense_scores(model, rows), tie_breaker(model)
+    if not len(breakers):
+        return scores
+    return np.array(
+        [np.unique(keys, return_inverse=True)[1] for keys in sort_keys(scores, breakers)]
+    )
