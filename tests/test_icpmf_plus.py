@@ -11,7 +11,7 @@ from scipy import sparse
 
 import recnb
 from recnb.errors import CannotRun
-from recnb.features import text
+from recnb.features import item_neighbours
 from recnb.machine import single_threaded
 from recnb.models import ICPMFPlus
 from recnb.models.factorization import gibbs
@@ -25,9 +25,9 @@ def small_chain(seed, width, users=4, items=5):
     rows, columns = np.nonzero(random.random((users, items - 1)) < 0.8)
     targets = random.normal(size=len(rows))
     x, z = random.normal(size=(users, 2)), random.normal(size=(items, 3))
-    left = gibbs.Side(rows, [sparse.csr_array(x)], width, constant=0)
+    left = gibbs.Factors(rows, [sparse.csr_array(x)], width, constant=0)
     groups = [sparse.csr_array(z[:, :1]), sparse.csr_array(z[:, 1:])]
-    right = gibbs.Side(columns, groups, width, constant=1)
+    right = gibbs.Factors(columns, groups, width, constant=1)
     return gibbs.Chain(left, right, targets, random), rows, columns, targets, x, z
 
 
@@ -60,10 +60,10 @@ def test_a_factor_follows_the_exact_posterior_given_the_other_side():
     prior = z / [3, 9, 9] @ z.T + np.eye(5) / 4
     covariance = np.linalg.inv(np.linalg.inv(prior) + design.T @ design)
 
-    pairs, trust = (items.owners, chain.users.owners, partners), np.ones(len(rows), np.float32)
+    pairs, precisions = (items.owners, chain.users.owners, partners), np.ones(len(rows), np.float32)
     draws = []
     for _ in range(20_000):
-        evidence = gibbs._evidence(*pairs, chain.errors, trust, 5)
+        evidence = gibbs._evidence(*pairs, chain.errors, precisions, 5)
         gibbs._subtract(*pairs, chain.errors, items.draw(2, evidence, chain.random))
         draws.append(items.values[2].copy())
     np.testing.assert_allclose(np.mean(draws, axis=0), covariance @ design.T @ targets, atol=0.03)
@@ -86,8 +86,8 @@ def test_learns_the_variances_of_groups_and_of_each_users_noise():
     biases = useful @ random.normal(0, 0.3, 40) + random.normal(0, 0.5, 400)
     noise = np.repeat([0.4, 1.0], 20)
     targets = biases[columns] + random.normal(0, noise[rows])
-    users = gibbs.Side(rows, [sparse.csr_array(np.ones((40, 1)))], 3, constant=0)
-    items = gibbs.Side(columns, [sparse.csr_array(useful), sparse.csr_array(useless)], 3, 1)
+    users = gibbs.Factors(rows, [sparse.csr_array(np.ones((40, 1)))], 3, constant=0)
+    items = gibbs.Factors(columns, [sparse.csr_array(useful), sparse.csr_array(useless)], 3, 1)
     chain = gibbs.Chain(users, items, targets, random)
     chain.average(60)
     of_useful, of_useless, of_offsets = items.precisions[0] ** -0.5
@@ -101,9 +101,9 @@ def planted():
     """Items of two kinds, which all side files tell apart; users rate the kind they like more."""
     random = np.random.default_rng(0)
     kind, taste = np.arange(ITEMS) % 2, random.choice([-1, 1], USERS)
-    liking = np.outer(taste, 2 * kind - 1)
-    rows, columns = np.nonzero(random.random(liking.shape) < 0.3 + 0.2 * liking)
-    truth = 3 + liking[rows, columns]
+    agreement = np.outer(taste, 2 * kind - 1)
+    rows, columns = np.nonzero(random.random(agreement.shape) < 0.3 + 0.2 * agreement)
+    truth = 3 + agreement[rows, columns]
     ratings = {"user": rows, "item": columns, "rating": truth + random.normal(0, 0.3, len(rows))}
     about = {"item": range(ITEMS)}
     words = np.array(["whales", "dragons"])[kind]
@@ -186,7 +186,7 @@ def test_equal_ratings_are_predicted_and_one_class_data_is_refused(planted):
 def test_a_new_item_borrows_popularity_and_raters_from_its_rated_neighbours(sample):
     train, _ = sample.split(sample.columns == sample.item_counts.argmax())
     new, (_, groups) = sample.item_counts.argmax(), ICPMFPlus().features(train)
-    weights = text.item_neighbours(train).toarray()[new] * (train.item_counts > 0)
+    weights = item_neighbours(train).toarray()[new] * (train.item_counts > 0)
     for group in groups[:2]:
         expected = weights @ group.toarray() / weights.sum()
         assert expected.any()

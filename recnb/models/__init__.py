@@ -1,17 +1,23 @@
 """Every model. Settings go in the constructor, and each works with none."""
 
 from recnb.models.base import Model, Predictor, Ranker
-from recnb.models.baselines.biases import Biases, Mean
+from recnb.models.baselines.biases import Biases
 from recnb.models.baselines.knn import ItemKNN, UserKNN
 from recnb.models.baselines.linear import EASE, RP3beta
+from recnb.models.baselines.mean import Mean
 from recnb.models.baselines.popular_ties import PopularTies
 from recnb.models.baselines.popularity import Popularity
 from recnb.models.extensions.hierarchical_rank_plus import HierarchicalRankPlus
 from recnb.models.extensions.icpmf_plus import ICPMFPlus
 from recnb.models.extensions.soccf_plus import SOCCFPlus
+from recnb.models.factorization.bayesian_mf import BayesianMF
+from recnb.models.factorization.biased_mf import BiasedMF
+from recnb.models.factorization.cpmf import CPMF
+from recnb.models.factorization.icpmf import ICPMF
 from recnb.models.factorization.occf import OCCF, SOCCF
-from recnb.models.factorization.pmf import CPMF, ICPMF, PMF, BiasedMF, SVDPlusPlus
+from recnb.models.factorization.pmf import PMF
 from recnb.models.factorization.pure_svd import PureSVD
+from recnb.models.factorization.svd_plus_plus import SVDPlusPlus
 from recnb.models.factorization.wals import WALS
 from recnb.models.graph.laplacian import CommuteTime, FirstPassageTime, LPlus, PCACommuteTime
 from recnb.models.graph.path_kernels import ExponentialDiffusion, Katz
@@ -27,6 +33,7 @@ __all__ = [
     "Mean",
     "Biases",
     "BiasedMF",
+    "BayesianMF",
     "SVDPlusPlus",
     "PMF",
     "CPMF",

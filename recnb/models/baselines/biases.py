@@ -1,41 +1,12 @@
-"""What the rating models share, and the two that need no factors."""
+"""A bias for each user and each item, with no factors."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from recnb.data.dataset import Dataset
-from recnb.errors import CannotRun
-from recnb.models.base import Count, Positive, Predictor
-
-
-class Scaled(Predictor):
-    """Learns ratings mapped to t in [0, 1], so that its settings suit any scale."""
-
-    def targets(self, train: Dataset) -> np.ndarray:
-        """The training ratings as t. The scale is the training data's own."""
-        if train.one_class:
-            raise CannotRun(f"{type(self).__name__} predicts ratings, and this data is one-class")
-        self.low, self.high = train.scale
-        return (train.values - self.low) / (self.high - self.low or 1)
-
-    def predict_targets(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
-
-    def predict_pairs(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        targets = self.predict_targets(rows, columns).astype(float)
-        return self.low + (self.high - self.low) * targets.clip(0, 1)
-
-
-@dataclass
-class Mean(Scaled):
-    """The mean training rating, for everyone and everything."""
-
-    def learn(self, train: Dataset) -> None:
-        self.mean = self.targets(train).mean()
-
-    def predict_targets(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return np.full(len(rows), self.mean)
+from recnb.models.base import Count, Positive
+from recnb.models.baselines.scaled import Scaled
 
 
 @dataclass
@@ -44,6 +15,11 @@ class Biases(Scaled):
 
     Minimises sum (t_ij - mean - a_i - b_j)^2 + user_regularization |a|^2 + item_regularization
     |b|^2, by solving for each side in turn. A user or item without ratings has no bias.
+
+    Settings:
+        user_regularization: the penalty on a user's bias: as many imagined ratings at the mean.
+        item_regularization: the same, for an item's.
+        iterations: how often each side is solved for.
     """
 
     user_regularization: Positive = 4.0
@@ -51,8 +27,8 @@ class Biases(Scaled):
     iterations: Count = 15
 
     grid = {
-        "user_regularization": [0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0],
-        "item_regularization": [0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0],
+        "user_regularization": [0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0],
+        "item_regularization": [0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0],
     }
 
     def learn(self, train: Dataset) -> None:

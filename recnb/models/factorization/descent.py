@@ -1,72 +1,88 @@
-"""The one loss behind PMF, CPMF, ICPMF, biased MF and SVD++, and its minimisation.
+"""How PMF, CPMF, ICPMF, biased MF and SVD++ are trained: Adam, and when to stop.
 
-    E = 1/2 sum (t_ij - f(U_i . V_j))^2 + 1/2 sum penalty * (Y, V, W)^2 + 1/2 |C V|^2,  U = Y + A W
-
-A averages over a user's rated items, and C compares an item with its neighbours; a model may have
-neither. f is the logistic function, or else adds the mean. In that case two more columns carry
-the biases: (a_i, 1) in U meets (1, b_j) in V.
+Each of those models has a file of its own, with its prediction, its loss and its gradient.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated, Protocol
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 from scipy import sparse
 
-from recnb.compiled.products import add_product, add_transposed_product, layout, pair_products
-from recnb.compiled.vectors import padded
+from recnb.compiled.products import Layout, layout
+from recnb.compiled.vectors import Rows
 from recnb.data.dataset import Dataset
 from recnb.errors import Diverged
+from recnb.machine import kernel
 from recnb.models.base import Count, Natural, Positive
-from recnb.models.baselines.biases import Scaled
+from recnb.models.baselines.scaled import Scaled
 from recnb.models.factorization.adam import Adam
 
-PROGRESS = 1e-5  # a smaller fall in the validation RMSE of t is no improvement
+# For the grids. A descent takes about 0.4 / step iterations, so the smallest cost the most.
+STEPS = [0.00005, 0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2]
+
+CAP, CAP_WITHOUT_STOPPING = 100_000, 2_000
+TOLERANCE = 1e-5  # a smaller fall in the validation RMSE of t is no gain
 PLATEAU = 0.2  # near 0 the loss is flat: do not stop until an entry could have moved this far
 EXPLOSION = 1e3  # Adam's steps are bounded, so its loss explodes long before it overflows
 
 
+class Loss(Protocol):
+    """What the descent needs of a model. All its arrays are float32, and change in place."""
+
+    parameters: list[np.ndarray]  # what Adam moves
+    gradients: list[np.ndarray]  # one for each parameter
+    predictors: list[np.ndarray]  # what the model predicts from, kept from the best iteration
+
+    def evaluate(self) -> tuple[float, float]:
+        """Bring `gradients` and `predictors` up to date. Returns E and the squared errors' sum."""
+
+
 @dataclass
 class Descent(Scaled):
-    """Full-batch Adam from N(0, `spread`^2), for at most `iterations` steps.
+    """A factor model of ratings, trained by Adam on the whole gradient.
 
-    The share `stopping` of the training ratings is set aside. The factors with the lowest error on
-    it are kept, once `patience` steps have brought none lower; with a share of 0, the last are.
-    `curve` then holds both errors at every step, and `best_iteration` the step that was kept.
+    The share `stopping` of the training ratings is set aside, and the iteration that predicts them
+    best is kept. Afterwards `curve` has the RMSE on both parts at every iteration,
+    `best_iteration` the one that was kept, `iterations_run` the last one, and `stopped_early`
+    whether the patience ended the descent, and not the cap.
+
+    Settings:
+        factors: the length D of each user's and item's vector.
+        learning_rate: Adam's step.
+        spread: the standard deviation of the starting values, which are Gaussian around 0.
+        stopping: the share of the ratings that is set aside. With 0, every rating is fitted and
+            all `iterations` are run.
+        patience: how many iterations may pass without a gain on that share.
+        iterations: the cap on their number. None is 100,000, far more than any step of the grids
+            needs, and 2,000 if `stopping` is 0.
+        seed: of the starting values and of that share.
     """
 
     factors: Count = 10
     learning_rate: Positive = 0.02
-    spread: Positive = 0.05
+    spread: Positive = 0.01
     stopping: Annotated[float, Field(ge=0, lt=1)] = 0.05
     patience: Count = 40
-    iterations: Count = 2000
+    iterations: Count | None = None
     seed: Natural = 0
 
-    is_biased: ClassVar[bool] = False
-    implicit_power: ClassVar[float | None] = None  # A_ik is 1 / (user i's ratings)^power
+    def start(self, train: Dataset, ratings: Layout, random: np.random.Generator) -> Loss:
+        """Set the model to its starting values, with item vectors `V`, and return its loss.
 
-    def penalties(self) -> tuple[float, float]:
-        """The lambdas of the factors and of the biases."""
+        `ratings` holds the targets t that are to be fitted, user by user.
+        """
         raise NotImplementedError
 
-    def contrasts(self, train: Dataset) -> sparse.csr_array | None:
-        """C, if the model has a neighbour term."""
-        return None
+    def random_rows(self, count: int, random: np.random.Generator) -> Rows:
+        """Starting values for `count` vectors."""
+        return Rows(random.normal(0, self.spread, (count, self.factors)))
 
-    def link(self, products: np.ndarray) -> np.ndarray:
-        if self.is_biased:
-            return products + self.mean
-        return 1 / (1 + np.exp(-products.clip(-20, 20)))
-
-    def predict_targets(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        users, items = self.user_vectors, self.item_vectors
-        rows = np.arange(len(users), dtype=np.uint32)[rows]  # checks what the kernel does not
-        columns = np.arange(len(items), dtype=np.uint32)[columns]
-        pairs = map(np.array, np.broadcast_arrays(rows, columns))
-        return self.link(pair_products(users, items, *pairs, self.width))
+    def zero_rows(self, count: int) -> Rows:
+        """Room for `count` vectors."""
+        return Rows(np.zeros((count, self.factors), np.float32))
 
     def learn(self, train: Dataset) -> None:
         # Two streams, so that a seed gives the same start in tuning as in the final fit.
@@ -75,111 +91,67 @@ class Descent(Scaled):
         self.mean = float(targets.mean())
         count = min(np.ceil(self.stopping * len(train)), len(train) - 1)
         is_held = for_stopping.permutation(len(train)) < count
-        held = train.rows[is_held].astype(np.uint32), train.columns[is_held].astype(np.uint32)
-        held_targets = targets[is_held]
         fitted = targets[~is_held], (train.rows[~is_held], train.columns[~is_held])
-        loss = Loss(self, sparse.csr_array(fitted, shape=train.shape), self.contrasts(train))
-        values, self.width = loss.start(for_start), loss.width
-        adam = Adam(values)
+        ratings = layout(sparse.csr_array(fitted, shape=train.shape))
+        loss = self.start(train, ratings, for_start)
+        rows, columns = np.array([train.rows[is_held], train.columns[is_held]], dtype=np.int64)
+        self._descend(loss, len(train) - int(count), rows, columns, targets[is_held])
 
-        curve, lowest, limit = [], np.inf, None
-        for step in range(self.iterations + 1):
-            with np.errstate(over="ignore", invalid="ignore"):
-                value = loss.evaluate(values)
-            limit = limit or EXPLOSION * (value + 1)
+    def _descend(
+        self, loss: Loss, fitted: int, rows: np.ndarray, columns: np.ndarray, targets: np.ndarray
+    ) -> None:
+        """Minimise a loss over `fitted` ratings, and stop by the error on these other ones."""
+        optimisers = [Adam(parameter) for parameter in loss.parameters]
+        best = [array.copy() for array in loss.predictors]
+        curve, lowest, limit = [], np.inf, np.inf
+        cap = self.iterations or (CAP if len(targets) else CAP_WITHOUT_STOPPING)
+        for step in range(cap + 1):
+            value, squared_errors = loss.evaluate()
             if not value < limit:
                 raise Diverged(
                     f"{self!r} diverged at step {step}, its loss not finite or grown "
                     f"{EXPLOSION:,.0f}-fold: lower learning_rate"
                 )
-            users, items = loss.user_vectors, values[loss.items]
-            errors = self.link(pair_products(users, items, *held, self.width)).clip(0, 1)
-            errors = errors - held_targets
-            error = np.sqrt(errors @ errors / count) if count else np.nan
-            curve.append((loss.rmse, error))
-            if not count or error < lowest - PROGRESS:
+            if step == 0:
+                limit = EXPLOSION * (value + 1)
+
+            error = _rmse(self.predict_targets(rows, columns), targets)
+            curve.append(((squared_errors / fitted) ** 0.5, error))
+            if not len(targets) or error < lowest - TOLERANCE:
                 lowest, self.best_iteration = error, step
-                self.user_vectors, self.item_vectors = users.copy(), items.copy()
-            elif (
-                step - self.best_iteration >= self.patience and step * self.learning_rate >= PLATEAU
-            ):
+                _copy(loss.predictors, into=best)
+            is_past_plateau = step * self.learning_rate >= PLATEAU
+            self.stopped_early = is_past_plateau and step - self.best_iteration >= self.patience
+            if self.stopped_early:
                 break
-            adam.step(loss.gradient, self.learning_rate)
+
+            for adam, gradient in zip(optimisers, loss.gradients, strict=True):
+                adam.step(gradient, self.learning_rate)
+
+        _copy(best, into=loss.predictors)
+        self.iterations_run = step
         on_scale = np.array(curve) * (self.high - self.low)
         self.curve = pd.DataFrame(on_scale, columns=["training", "validation"])
 
+    @property
+    def item_factors(self) -> np.ndarray:
+        """V, as items by factors. `similar_items` compares its rows."""
+        return self.V.values
 
-class Loss:
-    """E and its gradient, for Y, V and W stacked in one array."""
+    def predict_pairs(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        rows, columns = np.array(np.broadcast_arrays(rows, columns), dtype=np.int64)
+        return super().predict_pairs(rows, columns)
 
-    def __init__(
-        self, model: Descent, targets: sparse.csr_array, contrasts: sparse.csr_array | None
-    ) -> None:
-        users, items = targets.shape
-        self.model = model
-        self.users, self.items = slice(users), slice(users, users + items)
-        self.rated = slice(users + items, None)
-        self.starts, self.columns, self.targets = layout(targets)
-        counts = np.diff(targets.indptr)
-        self.rows = np.repeat(np.arange(users, dtype=np.uint32), counts)
-        self.contrasts = None if contrasts is None else layout(contrasts)
-        self.averages = None
-        if model.implicit_power is not None:
-            weights = (counts[self.rows] ** -model.implicit_power).astype(np.float32)
-            self.averages = self.starts, self.columns, weights
 
-        height = users + items * (1 if self.averages is None else 2)
-        factors = model.factors
-        self.penalty, self.width = padded(np.zeros((height, factors + 2 * model.is_biased)))
-        self.penalty[:, :factors], bias_penalty = model.penalties()
-        self.ones = [(self.users, factors + 1), (self.items, factors)] if model.is_biased else []
-        if model.is_biased:
-            self.penalty[self.users, factors] = self.penalty[self.items, factors + 1] = bias_penalty
-        self.gradient = padded(self.penalty)[0]
-        self.user_vectors, self.by_user = (padded(self.penalty[self.users])[0] for _ in range(2))
-        self.gaps = padded(self.penalty[self.items])[0]
+def _copy(arrays: list[np.ndarray], into: list[np.ndarray]) -> None:
+    for source, destination in zip(arrays, into, strict=True):
+        destination[:] = source
 
-    def start(self, random: np.random.Generator) -> np.ndarray:
-        values, factors = padded(np.zeros_like(self.penalty))[0], self.model.factors
-        values[:, :factors] = random.normal(0, self.model.spread, (len(values), factors))
-        for ones in self.ones:
-            values[ones] = 1
-        return values
 
-    def evaluate(self, values: np.ndarray) -> float:
-        """E. Also sets `gradient`, `user_vectors` (U) and the training `rmse`."""
-        gradient = np.multiply(self.penalty, values, out=self.gradient)
-        squares = float(np.vdot(gradient, values))
-        users, items, by_user, width = (
-            self.user_vectors,
-            values[self.items],
-            self.by_user,
-            self.width,
-        )
-        users[:] = values[self.users]
-        if self.averages:
-            add_product(self.averages, values[self.rated], users, width)
-
-        predictions = self.model.link(pair_products(users, items, self.rows, self.columns, width))
-        errors = predictions - self.targets
-        misfit = float(errors @ errors)
-        if not self.model.is_biased:
-            errors *= predictions * (1 - predictions)
-        slopes = self.starts, self.columns, errors
-        by_user.fill(0)
-        add_product(slopes, items, by_user, width)
-        add_transposed_product(slopes, users, gradient[self.items], width)
-        gradient[self.users] += by_user
-        if self.averages:
-            by_user[:, self.model.factors :] = 0  # W has no biases
-            add_transposed_product(self.averages, by_user, gradient[self.rated], width)
-        if self.contrasts:
-            self.gaps.fill(0)
-            add_product(self.contrasts, items, self.gaps, width)
-            add_transposed_product(self.contrasts, self.gaps, gradient[self.items], width)
-            squares += float(np.vdot(self.gaps, self.gaps))
-        for ones in self.ones:
-            gradient[ones] = 0
-
-        self.rmse = (misfit / len(errors)) ** 0.5
-        return (misfit + squares) / 2
+@kernel()
+def _rmse(predictions: np.ndarray, targets: np.ndarray) -> float:
+    """Of predictions that are clipped to the scale; NaN if there are none."""
+    total = 0.0
+    for k in range(len(targets)):
+        total += (min(max(predictions[k], 0.0), 1.0) - targets[k]) ** 2
+    return np.sqrt(total / len(targets))

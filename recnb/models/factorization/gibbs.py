@@ -12,6 +12,8 @@ from scipy import sparse
 from recnb.compiled.products import layout
 from recnb.machine import kernel
 
+Groups = list[sparse.csr_array]  # of features; each has a row for every user, or for every item
+
 BIASES = 2  # the coordinates that come before the factors
 # Gamma hyper-priors for ratings of variance 1, as imagined observations and their variance.
 PRIOR_COUNT, PRIOR_VARIANCE = 2.0, 0.02
@@ -19,7 +21,7 @@ NOISE_COUNT = 10.0  # ratings after which a user's own noise counts as much as e
 START_VARIANCE = 0.05
 
 
-class Side:
+class Factors:
     """Users or items: coordinate k of each is features @ weights[k] plus an offset of its own.
 
     Coordinate `constant` (0 or 1) stays 1, which makes the other side's a bias. The offsets and
@@ -63,7 +65,7 @@ class Chain:
     """The state of the sampler. Rating n is users.values[:, i] . items.values[:, j] plus noise."""
 
     def __init__(
-        self, users: Side, items: Side, targets: np.ndarray, random: np.random.Generator
+        self, users: Factors, items: Factors, targets: np.ndarray, random: np.random.Generator
     ) -> None:
         self.users, self.items = users, items
         self.errors = targets.astype(np.float32)
@@ -73,12 +75,12 @@ class Chain:
         self.typical_variance = 1.0
 
     def draw_factors(self) -> None:
-        trust = self.noise_precisions[self.users.owners]
+        noise_precisions = self.noise_precisions[self.users.owners]
         for k in range(len(self.users.values)):
             for side, other in (self.users, self.items), (self.items, self.users):
                 if k != side.constant:
                     pairs = side.owners, other.owners, other.values[k]
-                    evidence = _evidence(*pairs, self.errors, trust, len(side.is_rated))
+                    evidence = _evidence(*pairs, self.errors, noise_precisions, len(side.is_rated))
                     _subtract(*pairs, self.errors, side.draw(k, evidence, self.random))
 
     def draw_precisions(self) -> None:
@@ -112,14 +114,14 @@ def _evidence(
     others: np.ndarray,
     partners: np.ndarray,
     errors: np.ndarray,
-    trust: np.ndarray,
+    noise_precisions: np.ndarray,
     count: int,
 ) -> np.ndarray:
     """The curvature and the slope of the log-likelihood in each owner's coordinate."""
     sums = np.zeros((count, 2), np.float32)
     for n in range(len(errors)):
         owner, partner = owners[n], partners[others[n]]
-        weighted, error = trust[n] * partner, errors[n]
+        weighted, error = noise_precisions[n] * partner, errors[n]
         sums[owner, 0] += weighted * partner
         sums[owner, 1] += weighted * error
     return sums

@@ -1,92 +1,97 @@
-"""Factor models of ratings. Each is a case of the loss in `recnb.models.factorization.descent`."""
+"""Probabilistic matrix factorisation (Salakhutdinov and Mnih 2007)."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
+from recnb.compiled.products import Layout
+from recnb.compiled.rated_pairs import logistic, logit, pair_products, penalise
+from recnb.compiled.vectors import Rows
 from recnb.data.dataset import Dataset
-from recnb.features.text import Content, item_neighbours
-from recnb.models.base import Count, NonNegative, Positive, Share
-from recnb.models.factorization.descent import Descent
-
-_STEPS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2]
+from recnb.machine import kernel
+from recnb.models.base import NonNegative
+from recnb.models.factorization.descent import STEPS, Descent
 
 
 @dataclass
 class PMF(Descent):
-    """Probabilistic matrix factorisation (Salakhutdinov and Mnih 2007): t_ij is g(U_i . V_j).
+    """The rating, mapped to t in [0, 1], is g(c + U_i . V_j), with g the logistic function.
 
-    E = 1/2 sum (t_ij - g(U_i . V_j))^2 + regularization/2 (|U|^2 + |V|^2), with g the logistic
-    function. The vector of a user or item without ratings decays to 0: the middle of the scale.
+        E = 1/2 sum_ij (t_ij - g(c + U_i . V_j))^2 + lambda/2 (|U|^2 + |V|^2)
+
+    The vector of a user or item without ratings decays to 0, so its predictions are g(c).
+
+    Settings:
+        regularization: lambda.
+        centred: if true, g(c) is the mean training rating. If false, as in the paper, c is 0 and
+            g(c) is the middle of the scale, which on sparse data does worse than the mean.
     """
 
-    regularization: NonNegative = 0.001
+    regularization: NonNegative = 0.2
+    centred: bool = True
 
-    grid = {"learning_rate": _STEPS, "regularization": [0.001, 0.01, 0.03, 0.1, 0.3, 1.0]}
-
-    def penalties(self) -> tuple[float, float]:
-        return self.regularization, 0.0
-
-
-@dataclass
-class CPMF(PMF):
-    """Constrained PMF: U_i is Y_i plus the mean of W_k over the items that i rated (equation 1).
-
-    `regularization` is lambda_Y = lambda_V = lambda_W of equation 7. Without ratings, U_i = Y_i.
-    """
-
-    implicit_power = 1.0
-
-
-@dataclass
-class ICPMF(CPMF):
-    """CPMF with item neighbours (Zhang, Cao and Yan 2016). `content="tags"` is their TCPMF.
-
-    Adds lambda_s/2 sum_j |V_j - sum_l S_jl V_l|^2 over the items that have neighbours: our reading
-    of equation 12, in the form of SocialMF. An item without ratings follows its neighbours.
-    `recnb.features.text.item_neighbours` defines S.
-    """
-
-    content: Content = "both"
-    neighbours: Count = 25
-    lambda_s: NonNegative = 5.0
-    tag_share: Share = 0.5
-
-    grid = PMF.grid | {"lambda_s": [0.1, 0.5, 1.0, 2.0, 5.0, 10.0, 25.0, 50.0]}
-
-    def contrasts(self, train: Dataset) -> sparse.csr_array:
-        similar = item_neighbours(train, self.content, self.neighbours, self.tag_share, self.seed)
-        has_neighbours = np.diff(similar.indptr) > 0
-        own = sparse.diags_array(has_neighbours.astype(float), format="csr")
-        return (own - similar) * self.lambda_s**0.5
-
-
-@dataclass
-class BiasedMF(Descent):
-    """t_ij is mean + a_i + b_j + U_i . V_j (Koren, Bell and Volinsky 2009).
-
-    Half the squared error, plus regularization/2 times the squared factors and
-    bias_regularization/2 times the squared biases. Both decay to 0 where there are no ratings.
-    """
-
-    spread: Positive = 0.01
-    regularization: NonNegative = 3.0
-    bias_regularization: NonNegative = 4.0
-
-    is_biased = True
     grid = {
-        "regularization": [0.5, 1.0, 2.0, 3.0, 4.0, 6.0, 10.0, 20.0],
-        "bias_regularization": [0.5, 1.0, 2.0, 4.0, 8.0, 16.0],
-        "learning_rate": _STEPS,
+        "regularization": [0.0, 0.001, 0.01, 0.03, 0.1, 0.2, 0.4, 0.8, 1.6],
+        "learning_rate": STEPS,
     }
 
-    def penalties(self) -> tuple[float, float]:
-        return self.regularization, self.bias_regularization
+    def predict_targets(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return logistic(self.c + pair_products(self.U, self.V, rows, columns))
+
+    def start(self, train: Dataset, ratings: Layout, random: np.random.Generator) -> "PMFLoss":
+        users, items = train.shape
+        self.c = logit(self.mean if self.centred else 0.5)
+        self.U, self.V = self.random_rows(users, random), self.random_rows(items, random)
+        return PMFLoss(self, ratings)
 
 
-@dataclass
-class SVDPlusPlus(BiasedMF):
-    """SVD++ (Koren 2008): biased MF with U_i = Y_i + sum_k W_k / sqrt(n_i), over i's n_i items."""
+class PMFLoss:
+    """E and its gradient in U and V."""
 
-    implicit_power = 0.5
+    def __init__(self, model: PMF, ratings: Layout) -> None:
+        self.model, self.ratings = model, ratings
+        self.dU, self.dV = model.zero_rows(len(model.U)), model.zero_rows(len(model.V))
+        self.scores = np.empty_like(ratings[2])
+        self.parameters = self.predictors = [model.U.table, model.V.table]
+        self.gradients = [self.dU.table, self.dV.table]
+
+    def evaluate(self) -> tuple[float, float]:
+        U, V, weight = self.model.U, self.model.V, self.model.regularization
+        penalty = penalise(U, weight, self.dU) + penalise(V, weight, self.dV)
+        _score(self.ratings, self.model.c, U, V, self.scores)
+        predictions = logistic(self.scores)
+        squared_errors = _add_gradient(self.ratings, predictions, U, V, self.dU, self.dV)
+        return squared_errors / 2 + penalty, squared_errors
+
+
+# Two passes, with the logistic function between them: it is much faster on a whole array.
+
+
+@kernel()
+def _score(ratings: Layout, c: np.float32, U: Rows, V: Rows, scores: np.ndarray) -> None:
+    """c + U_i . V_j for each rating."""
+    starts, items, _ = ratings
+    for user in range(len(U)):
+        u = U[user]
+        for k in range(starts[user], starts[user + 1]):
+            scores[k] = c + u @ V[items[k]]
+
+
+@kernel()
+def _add_gradient(
+    ratings: Layout, predictions: np.ndarray, U: Rows, V: Rows, dU: Rows, dV: Rows
+) -> float:
+    """Add the gradient of half the squared errors, and return their sum."""
+    starts, items, targets = ratings
+    squared_errors = 0.0
+    for user in range(len(U)):
+        u, du = U[user], dU[user]
+        for k in range(starts[user], starts[user + 1]):
+            item, g = items[k], predictions[k]
+            error = g - targets[k]
+            slope = error * (g - g * g)  # g' = g (1 - g)
+            du += slope * V[item]
+            dV[item] += slope * u
+            squared_errors += error * error
+        dU[user] = du
+    return squared_errors
