@@ -9,14 +9,16 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
 import numba
+from filelock import FileLock
 from joblib import cpu_count
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 from threadpoolctl import threadpool_limits
 
 from recnb.errors import TooLarge
@@ -40,9 +42,17 @@ def kernel(**options: Any) -> Any:
     def compiled(function: Any) -> Any:
         loop: Any = numba.njit(function, nogil=True, error_model="numpy", **options)
         loop._cache = _LoopCache(function)  # in place of the one that `cache=True` would set
+        loop.compile = partial(_compile_in_turn, loop)
         return loop
 
     return compiled
+
+
+def _compile_in_turn(loop: Any, signature: Any) -> Any:
+    """Of the processes that need a loop at once, one compiles it and the others load it."""
+    lock = Path(loop._cache.cache_path, f"{loop.__module__}.{loop.__name__}.lock")
+    with global_compiler_lock, FileLock(lock, is_singleton=True):
+        return type(loop).compile(loop, signature)
 
 
 class _LoopCache(FunctionCache):

@@ -2,6 +2,7 @@
 
 import importlib
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -87,6 +88,23 @@ def test_a_damaged_cache_is_made_again(package, pattern):
     for path in package.rglob(pattern):
         path.write_bytes(path.read_bytes()[:100])
     assert [run(), run()] == [(20, False), (20, True)]
+
+
+def test_of_two_processes_that_need_a_loop_at_once_only_one_compiles_it(package):
+    edit(package / "constants.py", "1", "2")
+    script = """\
+from loops.outer import outer
+print(flush=True)
+input()
+print(outer(1), len(outer.stats.cache_misses))"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    command = [sys.executable, "-c", script]
+    both = [subprocess.Popen(command, cwd=package.parent, **pipes) for _ in range(2)]
+    for process in both:
+        process.stdout.readline()
+    for process in both:
+        print(file=process.stdin, flush=True)
+    assert sorted(process.communicate()[0] for process in both) == ["30 0\n", "30 1\n"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the user's cache folder by XDG")
