@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from recnb.errors import RecnbError
+from recnb.errors import InputError, RecnbError
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -28,7 +28,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar=("NAME", "VALUE"),
         help="set a parameter of the notebooks that declare it",
     )
-    shared.add_argument("--jobs", metavar="N", help="fits at once (default: all cores)")
+    shared.add_argument("--jobs", metavar="N", help="fits at once (default: by cores and memory)")
     shared.add_argument("--scheduler", metavar="ADDRESS", help="run the fits on a Dask cluster")
 
     run = commands.add_parser("run", parents=[shared], help="run notebooks through papermill")
@@ -58,6 +58,18 @@ def _parser() -> argparse.ArgumentParser:
     appendix.add_argument(
         "folders", nargs="*", type=Path, default=[Path("runs")], metavar="DIR", help="default: runs"
     )
+    appendix.add_argument(
+        "--short", action="store_true", help="only each run's findings, verdicts and main figure"
+    )
+    appendix.add_argument(
+        "--runs", nargs="+", default=[], metavar="NAME", help="as notebook, run or notebook/run"
+    )
+    appendix.add_argument(
+        "--exhibits", nargs="+", default=[], metavar="NAME", help="tables and figures, by name"
+    )
+
+    html = commands.add_parser("html", help="write a notebook as a page that needs no network")
+    html.add_argument("notebooks", nargs="+", type=Path, metavar="FILE", help="a saved notebook")
     return parser
 
 
@@ -65,10 +77,16 @@ def _dispatch(given: argparse.Namespace) -> None:
     for option in ("jobs", "scheduler"):
         if value := getattr(given, option, None):
             os.environ[f"RECNB_{option.upper()}"] = value  # read in the notebook's kernel
+    # nbformat needs no check of web addresses, whose grammar jsonschema takes seconds to import.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     match given.command:
         case "run":
             from recnb.commands.run import run
 
+            if given.update_notebooks and (given.demo or given.parameters):
+                raise InputError(
+                    "--update-notebooks stores the default run: leave out -p and --demo"
+                )
             demo = {"dataset": "sample", "quick": True} if given.demo else {}
             parameters = {"out": given.out, **demo, **dict(given.parameters)}
             run(given.notebooks, parameters, given.fresh, given.update_notebooks)
@@ -81,16 +99,22 @@ def _dispatch(given: argparse.Namespace) -> None:
 
             fetch_each(given.datasets)
         case "init":
-            from recnb.commands.notebooks import copy_out
+            from recnb.commands.notebooks import copy_packaged
 
-            print(*copy_out(given.folder), sep="\n")
+            print(*copy_packaged(given.folder), sep="\n")
         case "appendix":
             from recnb.report.appendix import build
 
-            print(*build(given.folders), sep="\n")
+            print(*build(given.folders, given.short, given.runs, given.exhibits), sep="\n")
+        case "html":
+            from recnb.report import page
+
+            for notebook in given.notebooks:
+                print(f"Wrote {page.write(notebook)}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, from `arguments` or else the command line, and return its exit status."""
     try:
         _dispatch(_parser().parse_args(arguments))
     except (RecnbError, OSError) as error:

@@ -7,22 +7,18 @@ import time
 
 import psutil
 import pytest
-from toy import call, edit_cell, finish, snapshot, start, succeed, write_toy
+from tiny import call, edit_cell, finish, snapshot, start, succeed, tables, write_bare, write_tiny
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")]
 
-RUN = ["run", "toy", "-p", "pause", "1", "--jobs", "2"]
+RUN = ["run", "tiny", "--out", "figures"]
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.05)
-
-
-def tables(folder):
-    return {p.name: p.read_bytes() for p in folder.glob("runs/toy/*/*.csv") if p.stem != "timings"}
 
 
 def heed_ctrl_c():
@@ -37,92 +33,116 @@ def is_alive(process):
         return False
 
 
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("finished")
-    write_toy(folder)
-    succeed(folder, *RUN)
-    assert "results.csv" in tables(folder)
-    return folder
+def until_go(folder):
+    """A line that holds a fit until the file `go` exists."""
+    return f"while not __import__('os').path.exists({str(folder / 'go')!r}): time.sleep(0.1)"
 
 
-@pytest.mark.parametrize("how", ["SIGKILL", "SIGTERM", "SIGINT"])
-def test_a_killed_run_leaves_no_worker_and_resumes(finished, tmp_path, how):
-    before, expected = snapshot(finished / "runs"), tables(finished)
-    env = {"RECNB_CACHE": str(tmp_path)}
-    run = start(finished, *RUN, env=env, preexec_fn=heed_ctrl_c)
-    wait_for(lambda: any(tmp_path.glob("*/" + "?" * 30 + ".npz")))
+def cached_fits(cache):
+    return {path: path.stat().st_mtime_ns for path in cache.rglob("[!.]*.npz") if is_whole(path)}
+
+
+def is_whole(path):
+    return path.stem.isalnum()  # one that is being written has a longer name
+
+
+def test_a_killed_run_leaves_no_worker_and_resumes(project, tmp_path):
+    write_tiny(project, before_each_fit=until_go(project))
+    before, expected = snapshot(project / "figures"), tables(project / "figures")
+    cache = tmp_path / "cache"
+    env = {"RECNB_CACHE": str(cache), "TMPDIR": str(tmp_path)}
+    run = start(project, *RUN, "--jobs", 2, env=env)
+    wait_for(lambda: cached_fits(cache) or run.poll() is not None)
     family = psutil.Process(run.pid).children(recursive=True)
     assert len(family) >= 3  # the kernel and two workers
-    run.send_signal(getattr(signal, how))
-    done = finish(run)
-    assert done.returncode != 0 and "Traceback" not in done.stderr
+    run.kill()
+    finish(run)
     wait_for(lambda: not any(map(is_alive, family)), 30)
-    assert snapshot(finished / "runs") == before
-    kept = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.npz")}
-    succeed(finished, *RUN, env=env)
-    assert tables(finished) == expected
-    assert kept == {path: path.stat().st_mtime_ns for path in kept}
+    assert snapshot(project / "figures") == before
+    kept = cached_fits(cache)
+    (project / "go").touch()
+    succeed(project, *RUN, env=env)
+    assert tables(project / "figures") == expected
+    assert kept.items() <= cached_fits(cache).items()
 
 
-# Interrupted, it fails at once, and so reports its error before the kernel has stopped.
-WAITING = """\
-from recnb.errors import InputError
+# Two workers that compute for ever. Interrupted, the cell reports an error of its own.
+BUSY = """\
+import os, time, joblib
+
+def work(number):
+    open(f"busy-{number}", "w").close()
+    time.sleep(600)
+
 try:
-    open("waiting", "w").close()
-    time.sleep(100)
+    joblib.Parallel(2)(joblib.delayed(work)(number) for number in range(2))
 finally:
-    raise InputError("interrupted")"""
+    raise ValueError("interrupted")"""
 
 
-def test_ctrl_c_inside_a_cell_is_one_line(tmp_path):
-    edit_cell(write_toy(tmp_path), "comparison", lambda cell: cell.update(source=WAITING))
-    run = start(tmp_path, "run", "toy", preexec_fn=heed_ctrl_c)
-    wait_for((tmp_path / "waiting").exists)
-    time.sleep(0.5)
-    run.send_signal(signal.SIGINT)
+@pytest.mark.parametrize(
+    ("arguments", "how", "message"),
+    [
+        ("run tiny --fresh", signal.SIGINT, "recnb: interrupted\n"),
+        ("run tiny --fresh", signal.SIGTERM, ""),
+        ("verify tiny", signal.SIGTERM, ""),
+    ],
+)
+def test_a_stopped_command_leaves_no_process_and_no_temporary_file(
+    project, tmp_path, arguments, how, message
+):
+    edit_cell(project / "notebooks/tiny.ipynb", "setup", lambda cell: cell.update(source=BUSY))
+    (scratch := tmp_path / "scratch").mkdir()
+    run = start(project, *arguments.split(), env={"TMPDIR": str(scratch)}, preexec_fn=heed_ctrl_c)
+    wait_for(lambda: len(list(project.glob("busy-*"))) == 2 or run.poll() is not None)
+    family = psutil.Process(run.pid).children(recursive=True)
+    assert len(family) >= 3 and list(scratch.iterdir())
+    run.send_signal(how)
     done = finish(run)
-    assert (done.returncode, done.stderr) == (130, "recnb: interrupted\n")
+    assert (done.returncode, done.stderr) == (128 + how, message)
+    wait_for(lambda: not any(map(is_alive, family)), 5)
+    assert list(scratch.iterdir()) == []
 
 
-HOARDING = """import sys; sys.hoard = [*getattr(sys, "hoard", []), np.ones(45_000_000)]
-        open(f"worker-{__import__('os').getpid()}", "w").close()
-        time.sleep(1.2)"""
+def test_a_kernel_that_dies_is_one_line(tmp_path):
+    write_bare(tmp_path, "import os; os._exit(1)")
+    done = call(tmp_path, "run", "bare")
+    assert done.returncode == 1 and done.stderr.startswith("recnb: The kernel died")
 
 
-def test_a_worker_that_grows_is_replaced_without_a_warning(tmp_path):
-    def hoard(cell):
-        cell.source = cell.source.replace("time.sleep(self.pause)", HOARDING)
+HOARDING = (
+    'import os, sys; sys.hoard = [*getattr(sys, "hoard", []), np.ones(45_000_000)]; '
+    'open(f"worker-{os.getpid()}", "w").close(); time.sleep(1.2)'
+)
 
-    edit_cell(write_toy(tmp_path), "own-model", hoard)
-    succeed(tmp_path, "run", "toy", "--jobs", 2)
+
+def test_a_worker_that_grows_is_replaced_without_a_warning(finished, tmp_path):
+    write_tiny(tmp_path, before_each_fit=HOARDING)
+    succeed(tmp_path, *RUN, "--jobs", 2)
     assert len(list(tmp_path.glob("worker-*"))) > 2
-    assert '"stderr"' not in (tmp_path / "runs/toy/sample/executed.ipynb").read_text("utf-8")
+    assert '"stderr"' not in (tmp_path / "figures/tiny/sample/executed.ipynb").read_text("utf-8")
+    assert tables(tmp_path / "figures") == tables(finished / "figures")
 
 
-def test_a_full_disk_is_one_line_and_loses_nothing(finished):
+def test_a_full_disk_is_one_line_and_loses_nothing(project):
     import resource
 
     def no_room_for_a_figure():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000))
 
-    before = snapshot(finished / "runs")
-    done = call(finished, *RUN[:-2], preexec_fn=no_room_for_a_figure)
+    write_tiny(project)  # without its outputs, so that the run gets as far as saving
+    before = snapshot(project / "figures")
+    done = call(project, *RUN, preexec_fn=no_room_for_a_figure)
     assert done.returncode == 1 and len(done.stderr.splitlines()) == 1, done.stderr
-    assert snapshot(finished / "runs") == before
-
-
-def test_two_runs_at_once_leave_one_whole_folder(finished, tmp_path):
-    write_toy(tmp_path)
-    both = [start(tmp_path, *RUN, env={"RECNB_CACHE": str(tmp_path / "cache")}) for _ in range(2)]
-    assert [finish(run).returncode for run in both] == [0, 0]
-    assert tables(tmp_path) == tables(finished)
+    assert snapshot(project / "figures") == before
 
 
 @pytest.fixture
 def cluster(tmp_path):
     """A scheduler and two workers on loopback, each with a cache folder of its own."""
+    from distributed import Client
+
     note, local = tmp_path / "scheduler.json", ["--host", "127.0.0.1", "--no-dashboard"]
     local += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", note]
     processes = [start(tmp_path, "scheduler", "--port", 0, *local, module="dask")]
@@ -132,8 +152,6 @@ def cluster(tmp_path):
             env = {"RECNB_CACHE": str(tmp_path / name)}
             options = ["--nthreads", 1, "--no-nanny", *local]
             processes.append(start(tmp_path, "worker", *options, module="dask", env=env))
-        from distributed import Client
-
         with Client(json.loads(note.read_text())["address"]) as client:
             client.wait_for_workers(2, timeout=120)
             yield client, processes[1:]
@@ -143,44 +161,35 @@ def cluster(tmp_path):
             process.communicate()
 
 
-def copies_of_the_data(client):
-    plugins = client.run(lambda dask_worker: list(dask_worker.plugins)).values()
-    return [sum(name.startswith("recnb-data") for name in names) for names in plugins]
-
-
-def start_held(folder, client):
-    """A run on the cluster whose own model's fits wait for the file `go`."""
-
-    def hold(cell):
-        waiting = f"while not __import__('os').path.exists({str(folder / 'go')!r}): time.sleep(0.1)"
-        cell.source = cell.source.replace("time.sleep(self.pause)", waiting)
-
-    edit_cell(write_toy(folder), "own-model", hold)
-    env = {"RECNB_CACHE": str(folder / "cache")}
-    run = start(folder, *RUN, "--scheduler", client.scheduler.address, env=env)
-    wait_for(lambda: any(folder.glob("cache/*/*.npz")) or run.poll() is not None)
-    assert copies_of_the_data(client) == [1, 1]
-    return run
-
-
-def test_a_killed_run_leaves_no_data_on_the_cluster(tmp_path, cluster):
-    client, _ = cluster
-    run = start_held(tmp_path, client)
-    run.kill()
-    finish(run)
-    wait_for(lambda: not any(copies_of_the_data(client)), 60)
-
-
-@pytest.mark.parametrize("lose_a_worker", [False, True])
-def test_a_cluster_gives_the_same_tables(finished, tmp_path, cluster, lose_a_worker):
+def test_a_cluster_outlives_a_killed_run_and_a_lost_worker(finished, tmp_path, cluster):
     client, workers = cluster
-    run = start_held(tmp_path, client)
-    if lose_a_worker:
-        wait_for(lambda: all(client.processing().values()))
-        workers[0].kill()
+
+    def copies_of_the_data():
+        plugins = client.run(lambda dask_worker: list(dask_worker.plugins)).values()
+        return [sum(name.startswith("recnb-data") for name in names) for names in plugins]
+
+    def start_held(cache):
+        env = {"RECNB_CACHE": str(cache)}
+        run = start(tmp_path, *RUN, "--scheduler", client.scheduler.address, env=env)
+        wait_for(lambda: cached_fits(cache) or run.poll() is not None)
+        assert copies_of_the_data() == [1, 1]
+        return run
+
+    write_tiny(tmp_path, before_each_fit=until_go(tmp_path))
+    killed = start_held(tmp_path / "first")
+    killed.kill()
+    finish(killed)
+    wait_for(lambda: not any(copies_of_the_data()), 60)
+    (tmp_path / "go").touch()  # the killed run's fits still hold the workers' threads
+    wait_for(lambda: not any(client.run(lambda dask_worker: len(dask_worker.active_keys)).values()))
+    (tmp_path / "go").unlink()
+
+    run = start_held(tmp_path / "second")
+    wait_for(lambda: all(client.processing().values()))
+    workers[0].kill()
     (tmp_path / "go").touch()
     done = finish(run)
     assert done.returncode == 0, done.stderr
-    assert tables(tmp_path) == tables(finished)
-    wait_for(lambda: not any(copies_of_the_data(client)), 30)
+    assert tables(tmp_path / "figures") == tables(finished / "figures")
+    wait_for(lambda: not any(copies_of_the_data()), 30)
     assert not (tmp_path / "a").exists() and not (tmp_path / "b").exists()

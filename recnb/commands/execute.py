@@ -2,15 +2,13 @@
 
 import logging
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from subprocess import DEVNULL
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import papermill
+import zmq
 from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 from nbclient.exceptions import DeadKernelError
@@ -20,6 +18,8 @@ from papermill.engines import Engine, papermill_engines
 from traitlets.config import Config
 
 from recnb.commands import notebooks
+from recnb.commands.processes import scratch_folder
+from recnb.commands.progress import Progress
 from recnb.errors import RecnbError
 
 
@@ -30,76 +30,75 @@ class _ThisInterpreter(AsyncKernelManager):
 
 
 class _Client(PapermillNotebookClient):
+    def __init__(self, notebook_manager: Any, progress: Progress, **options: Any) -> None:
+        super().__init__(notebook_manager, **options)
+        self.progress = progress
+
     def process_message(self, message: dict[str, Any], *rest: Any) -> Any:
-        line = message["content"].get("metadata", {}).get("recnb_progress")
-        if line is not None and sys.stderr.isatty():
-            print(f"\r{line:<79}\r", end="", file=sys.stderr, flush=True)
+        bar = message["content"].get("metadata", {}).get("recnb_progress")
+        if bar is not None:
+            self.progress.show(bar)
         return super().process_message(message, *rest)
 
 
 class _Engine(Engine):
     @classmethod
-    def execute_managed_notebook(cls, nb_man: Any, kernel_name: str, **_: Any) -> Any:
+    def execute_managed_notebook(cls, nb_man: Any, kernel_name: str, **options: Any) -> Any:
         # joblib's janitor process ignores the kernel's request to end, so waiting longer is idle.
-        config = Config(KernelManager={"transport_encryption": "auto", "shutdown_wait_time": 1.0})
+        settings: dict[str, Any] = {"shutdown_wait_time": 1.0}
+        if zmq.has("curve") and hasattr(AsyncKernelManager, "transport_encryption"):
+            settings["transport_encryption"] = "auto"
         client = _Client(
-            nb_man, kernel_name=kernel_name, kernel_manager_class=_ThisInterpreter, config=config
+            nb_man,
+            options["progress"],
+            kernel_name=kernel_name,
+            kernel_manager_class=_ThisInterpreter,
+            config=Config(KernelManager=settings),
         )
-        return client.execute(stderr=DEVNULL)  # the notebook holds all that its cells write
+        # The notebook holds all that its cells write.
+        return client.execute(env=options["variables"], stderr=DEVNULL)
 
 
 papermill_engines.register("recnb", _Engine)
 
 
-@contextmanager
-def environment(**variables: str) -> Iterator[None]:
-    """Set variables for the kernels started inside."""
-    before = os.environ.copy()
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
+def execute(
+    notebook: NotebookNode, parameters: dict[str, Any], name: str
+) -> tuple[NotebookNode, Path | None]:
+    """Run `notebook` with `parameters`, which must include `out`. `name` labels its progress.
 
-
-@contextmanager
-def empty_cache() -> Iterator[None]:
-    """A cache that lasts for these runs only, so that a fit asked for twice is still made once."""
-    with TemporaryDirectory() as folder, environment(RECNB_CACHE=folder):
-        yield
-
-
-def execute(notebook: NotebookNode, parameters: dict[str, Any]) -> tuple[NotebookNode, Path | None]:
-    """The executed notebook, and the folder that it saved its results in, if it did."""
+    Returns the executed notebook, and the folder that it saved its results in, if it did.
+    """
     logging.getLogger("papermill").setLevel(logging.ERROR)  # its inspection misses parameters
     # Ctrl-C abandons the running cell's task, whose error asyncio would then print in full.
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)
-    with TemporaryDirectory() as scratch:
-        source, output, receipt = (Path(scratch, n) for n in ("in.ipynb", "out.ipynb", "receipt"))
+    with scratch_folder() as scratch:
+        source, output, receipt = scratch / "in.ipynb", scratch / "out.ipynb", scratch / "receipt"
         notebooks.write(notebook, source)
         try:
-            with environment(RECNB_RECEIPT=str(receipt)):
-                executed = papermill.execute_notebook(
-                    source,
-                    output,
-                    parameters,
-                    engine_name="recnb",
-                    kernel_name="python3",
-                    language="python",
-                    progress_bar=False,
-                    request_save_on_cell_execute=False,
-                )
+            executed = papermill.execute_notebook(
+                source,
+                output,
+                # papermill replaces the cell that it injected into an executed copy.
+                notebooks.injected(notebook) | parameters,
+                engine_name="recnb",
+                kernel_name="python3",
+                language="python",
+                progress_bar=False,
+                request_save_on_cell_execute=False,
+                progress=Progress(name),
+                variables=os.environ | {"RECNB_RECEIPT": str(receipt), "TMPDIR": str(scratch)},
+            )
         except DeadKernelError:
             raise RecnbError("The kernel died, perhaps out of memory. Try fewer --jobs.") from None
         except papermill.PapermillExecutionError as error:
-            raise RecnbError(
-                _explain(error, output, Path(parameters["out"]).expanduser())
-            ) from None
+            out = Path(parameters["out"]).expanduser()
+            raise RecnbError(_explain(error, output, out)) from None
         return executed, Path(os.fsdecode(receipt.read_bytes())) if receipt.exists() else None
 
 
 def _explain(error: papermill.PapermillExecutionError, failed: Path, out: Path) -> str:
+    """The message for a cell's error. One that needs its traceback keeps the notebook in `out`."""
     if error.traceback and error.traceback[0].startswith("recnb: "):
         return error.evalue
     if error.evalue.startswith("[Errno"):
@@ -107,6 +106,9 @@ def _explain(error: papermill.PapermillExecutionError, failed: Path, out: Path) 
     if error.ename in ("MemoryError", "TerminatedWorkerError"):
         return "A fit ran out of memory, or was killed. Try fewer --jobs."
     out.mkdir(parents=True, exist_ok=True)
-    notebooks.write(notebooks.read(failed), out / "failed.ipynb")
+    # An earlier one is never replaced, as the reader may be mending their code in it.
+    names = ("failed.ipynb" if number == 1 else f"failed-{number}.ipynb" for number in count(1))
+    kept = next(out / name for name in names if not (out / name).exists())
+    notebooks.write(notebooks.read(failed), kept)
     problem = error.evalue.strip().partition("\n")[0]
-    return f"{error.ename}: {problem}\nThe cell and its traceback are in {out / 'failed.ipynb'}"
+    return f"{error.ename}: {problem}\nThe cell and its traceback are in {kept}"
