@@ -10,12 +10,11 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import recnb
-from recnb.data import own, text
-from recnb.data.scanner import scan
+from recnb.data.files import archives, reader
 from recnb.errors import InputError, TooLarge
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*load_merged_cells:DeprecationWarning")
@@ -26,11 +25,9 @@ HEADED = "user,item,rating\n" + PLAIN
 FRAME = pd.DataFrame(ROWS, columns=["user", "item", "rating"])
 
 
-@pytest.fixture(params=["small", "large"])
-def load(tmp_path, request, monkeypatch):
+@pytest.fixture
+def load(tmp_path):
     """Writes a folder, with `ratings_csv=` for ratings.csv and so on, and loads it."""
-    if request.param == "large":
-        monkeypatch.setattr(text, "SMALL", 0)
 
     def write_and_load(options=None, **files):
         for name, content in files.items():
@@ -42,7 +39,11 @@ def load(tmp_path, request, monkeypatch):
 
 
 def rows(data):
-    return data.ratings.to_numpy().tolist()
+    return data.ratings[["user", "item", "rating"]].to_numpy().tolist()
+
+
+def tags(data):
+    return data.tags[["column", "tag", "count", "row"]].to_numpy().tolist()
 
 
 def members(data, name):
@@ -168,31 +169,6 @@ def test_a_real_first_row_is_kept(load, content):
     assert len(load(ratings_csv=content)) == 2
 
 
-@settings(max_examples=300)
-@given(
-    st.lists(st.sampled_from(["a", "é", "12345678", ",", ",", " ", '"', '"b,"', "\n", "\n"])),
-    st.sampled_from(", "),
-)
-def test_the_fast_parser_agrees_with_the_csv_module_or_declines(pieces, separator):
-    content = "".join(pieces) + "\n"
-    table = scan(content.encode(), 0, separator, 3, [2, 0])
-    if table is not None:
-        read = csv.reader(
-            io.StringIO(content), delimiter=separator, skipinitialspace=True, strict=True
-        )
-        padded = [[*row, "", "", ""] for row in read]
-        assert table.to_numpy().tolist() == [[row[2], row[0]] for row in padded]
-        assert not any(any(row[3:]) for row in padded)
-
-
-def test_the_fast_parser_numbers_many_ids_and_colliding_ones():
-    # A Thue-Morse word and its mirror image share every polynomial hash modulo 2**64.
-    twins = ["".join(pair[n.bit_count() % 2] for n in range(2048)) for pair in ("ab", "ba")]
-    ids = [*twins, *map(str, np.random.default_rng(0).integers(9000, size=30_000) ** 3), *twins]
-    table = scan("".join(f"{each},x\n" for each in ids).encode(), 0, ",", 2, [0, 1])
-    assert list(table[0]) == ids and list(table[0].cat.categories) == list(dict.fromkeys(ids))
-
-
 def test_users_named_like_a_header_are_kept(load):
     data = load(ratings_csv="user1,a,1\nuser2,a,2\n", trust_csv="user1,user2\nuser2,user1\n")
     assert links(data) == {("user1", "user2"), ("user2", "user1")}
@@ -255,7 +231,7 @@ def test_ids_that_look_alike_stay_apart_with_a_note(load):
         ("user,item,rating\n", "no rows"),
         ("", "no rows"),
         ("1\n2\n", "at least two columns"),
-        ('{"user": 1, "item": 2}\n', "JSON"),
+        ('{"user": 1, "item": 2}\n{"user": 1,\n', "line 2: expected JSON"),
         ("<!DOCTYPE html>\n<p>Sign in</p>\n", "web page"),
         (bytes(range(255, 0, -1)), "not text"),
     ],
@@ -299,7 +275,7 @@ def test_a_whole_folder(load, tmp_path):
         ("new", "Drama"),
     }
     assert members(data, "decade") == {("a", "1990s")}
-    assert data.tags.to_numpy().tolist() == [[0, "slow", 2, 0], [1, "1984", 1, -1]]
+    assert tags(data) == [[0, "slow", 2, 0], [1, "1984", 1, -1]]
     assert list(data.summaries) == ["A spy, a car", 'Two\nlines, "quoted"', ""]
     assert links(data) == {("ann", "bob"), ("cy", "ann")}
     notes = " ".join(data.notes)
@@ -353,7 +329,7 @@ def test_movielens_layouts(load, files):
     assert rows(data) == [["9", "1", 4]] and data.titles[0] == "Café, Le (1995)"
     assert members(data, "genre") == {("1", "Comedy")}
     if len(files) == 3:
-        assert data.tags.to_numpy().tolist() == [[0, '"dry" wit', 1, 0]]
+        assert tags(data) == [[0, '"dry" wit', 1, 0]]
 
 
 def test_a_folder_needs_exactly_one_ratings_file(load, tmp_path):
@@ -370,12 +346,12 @@ def test_the_limits(tmp_path, monkeypatch):
     packed = tmp_path / "ratings.csv.gz"
     packed.write_bytes(gzip.compress(PLAIN.encode() * 1000))
     with monkeypatch.context() as patch, pytest.raises(TooLarge, match="past the limit"):
-        patch.setattr(text, "MOST_BYTES", 2 * packed.stat().st_size)
+        patch.setattr(archives, "MOST_BYTES", 2 * packed.stat().st_size)
         recnb.read(packed)
     with monkeypatch.context() as patch, pytest.raises(TooLarge, match="more than is free"):
-        patch.setattr(text.psutil, "virtual_memory", lambda: SimpleNamespace(available=1000))
+        patch.setattr(archives.psutil, "virtual_memory", lambda: SimpleNamespace(available=1000))
         recnb.read(packed)
-    monkeypatch.setattr(own, "MOST_ROWS", 3)
+    monkeypatch.setattr(reader, "MOST_ROWS", 3)
     with pytest.raises(TooLarge, match="limit of 3 rows"):
         recnb.read(FRAME)
 
@@ -383,7 +359,6 @@ def test_the_limits(tmp_path, monkeypatch):
 CAPPED = """
 import resource, sys, psutil
 from recnb.data import read
-from recnb.data.scanner import scan
 from recnb.errors import TooLarge
 cap = psutil.Process().memory_info().vms + 300_000_000
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))

@@ -18,7 +18,7 @@ ID_COLUMNS = {"user": ("user", "friend"), "item": ("item",)}
 def assemble(tables: Tables, notes: list[str], **fields: Any) -> Dataset:
     """Number the ids in order of first appearance, ratings first, and build the matrices.
 
-    The tables are `ratings` (user, item, optional rating and time) and any of `blocks` (item,
+    The tables are `ratings` (user, item, optional rating, time, is_test) and any of `blocks` (item,
     block, optional decomposition), `tags` (item, tag, optional count, user and time), `summaries`
     (item, text), `titles` (item, title) and `trust` (user, friend). Ids are text. Any table may
     carry a title. `notes` and `fields` go into the Dataset.
@@ -32,6 +32,9 @@ def assemble(tables: Tables, notes: list[str], **fields: Any) -> Dataset:
     notes.append(f"ratings: {len(values):,} kept, {scale}.")
     if "time" in ratings:
         fields["times"] = _writable(ratings["time"].astype(TIME))
+    if "is_test" in ratings:
+        fields["given_test"] = _writable(ratings["is_test"])
+        notes.append(f"ratings: {ratings['is_test'].sum():,} of them are the given test set.")
     if "blocks" in tables:
         fields["decompositions"] = _decompositions(tables["blocks"], len(items))
     if "tags" in tables:
@@ -65,17 +68,23 @@ def _number(tables: Tables, entity: str, notes: list[str]) -> pd.Index:
         names = [name for name in ID_COLUMNS[entity] if name in table]
         if kind == "ratings" or not names:
             continue
-        codes, ids = pd.factorize(pd.concat([table[name].astype("str") for name in names]))
-        if len(ids) and not ids.isin(rated).any():
+        matches, example = 0, None
+        before = len(known)
+        for name in names:
+            # Hashing each distinct id once keeps the cost to that of the table's own rows.
+            codes, ids = factorize(table[name])
+            positions, known = pd.factorize(known.append(pd.Index(ids, dtype="str")))
+            positions = positions[len(positions) - len(ids) :]
+            table[name] = np.append(positions, -1).astype(np.int32)[codes]
+            matches += np.count_nonzero(positions < len(rated))
+            example = example or next(iter(ids[:1]), None)
+        if example and not matches:
             raise InputError(
                 f"No {entity} of the {kind} file is in the ratings: it has ids such as "
-                f"{ids[0]!r}, and the ratings have ids such as {rated[0]!r}"
+                f"{example!r}, and the ratings have ids such as {rated[0]!r}"
             )
-        if len(new := ids[~ids.isin(known)]):
-            known = known.append(new.astype("str"))
-            notes.append(f"{kind}: added {len(new):,} {entity}(s) with no ratings.")
-        positions = np.append(known.get_indexer(ids), -1).astype(np.int32)
-        table[names] = positions[codes].reshape(len(names), -1).T
+        if len(known) > before:
+            notes.append(f"{kind}: added {len(known) - before:,} {entity}(s) with no ratings.")
     return known
 
 

@@ -23,6 +23,4 @@ def listed_films(films: pd.DataFrame) -> pd.DataFrame:
     films = films.assign(block=films["block"].str.split("|")).explode("block")
     blocks = films["block"].astype("str").str.strip()
     films["block"] = blocks.mask(blocks.isin(["", "(no genres listed)"]))
-    if "title" in films and "decomposition" not in films:
-        films["decomposition"] = "genre"
-    return films
+    return films.assign(decomposition="genre")
