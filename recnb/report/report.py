@@ -1,36 +1,48 @@
-"""What a notebook shows. Each call displays at once, and the study keeps its files until `save`."""
+"""What a notebook calls. Each call shows an exhibit, and the study keeps its files until `save`."""
 
-import base64
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from IPython.display import display
 
-from recnb.errors import CannotRun
-from recnb.metrics.tally import METRICS
-from recnb.report import canvas, latex, plots, tables
-from recnb.report.style import MARKERS, WIDTH, looks
-from recnb.report.tables import Published, Table
-from recnb.report.text import Prose, as_csv, as_html, fixed, plain, title
-from recnb.study.claims import Claim, Judge
-from recnb.study.results import Measurement, Results, as_json
+from recnb.errors import CannotRun, InputError, suggestion
+from recnb.metrics import named
+from recnb.report import canvas, frames, latex, latex_table, screen, sentences, tables
+from recnb.report.frames import Metrics
+from recnb.report.palette import Look, looks
+from recnb.report.plots import differences, means, readings, tails
+from recnb.report.plots.axes import Setting
+from recnb.report.table import Table
+from recnb.report.text import Markdown, fill, joined, plain, without_markup
+from recnb.study.claims import UNJUDGED, Claim
+from recnb.study.readings import Reading, Readings
+from recnb.study.results import Results, as_json
 from recnb.study.study import Study
 
-_OUTCOMES = {
-    "better": "a significant gain",
-    "worse": "a significant loss",
-    "tie": "not significant",
-}
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Report:
-    """`name` is an exhibit's file stem and the end of its LaTeX label. Captions are plain text."""
+    """Shows a study's tables, figures and sentences, and gives them to the study to save.
 
-    def __init__(self, study: Study) -> None:
+    study: whose results they are.
+    styles: {method: (colour, marker)}. A variant, named "X, something", takes X's colour.
+
+    Every exhibit takes these arguments:
+
+    name: the stem of its files, and the end of its LaTeX label.
+    caption: plain text. Sentences on how to read the exhibit are added to it.
+    show: False saves it without showing it.
+    """
+
+    def __init__(self, study: Study, styles: Mapping[str, Look] | None = None) -> None:
         self.study = study
+        self.styles = dict(styles or {})
+        self._figures: dict[str, list[screen.Bundle]] = {}  # as shown, for the abstract
+
+    # Tables
 
     def means(
         self,
@@ -39,22 +51,96 @@ class Report:
         caption: str,
         metrics: Sequence[str] | None = None,
         across: str | None = None,
-        published: Published | None = None,
+        published: tables.Published | None = None,
+        *,
+        sort: bool = True,
+        show: bool = True,
     ) -> None:
-        """Mean ± standard deviation. `across` turns a setting into columns, and `published` adds
-        columns of {title: {method: value}}."""
-        _require(results.measurements)
-        shown = metrics or results.metrics
-        once = self.study.tunes_once
-        self._table(name, tables.of_means(results, caption, shown, across, published or {}, once))
+        """A table of each method's mean ± standard deviation over the folds.
 
-    def tests(self, tests: pd.DataFrame, name: str, caption: str) -> None:
-        """Paired tests from `study.test`."""
-        self._table(name, tables.of_tests(tests, caption))
+        results: from `study.compare` or `study.sweep`. For name, caption and show, see `Report`.
+        metrics: their names; by default all that were measured.
+        across: a setting whose values become columns.
+        published: further columns, as {title: {method: value}}.
+        sort: the best method first, if each has one row.
+        """
+        summary, shown = self._summary(results, metrics, across)
+        table = tables.of_means(summary, shown, across, published, sort, results.tuned_once)
+        self._table(name, joined(caption, _tuning_note(results, shown)), table, show)
 
-    def table(self, frame: pd.DataFrame, name: str, caption: str, timing: bool = False) -> None:
-        """Any frame. Set `timing` if it holds times, which no two runs share."""
-        self._table(name, tables.of_frame(pd.DataFrame(frame), caption, timing), timing)
+    def tests(self, tests: pd.DataFrame, name: str, caption: str, *, show: bool = True) -> None:
+        """A table of the paired `tests` from `study.test`. For the rest, see `Report`."""
+        self._table(name, caption, tables.of_tests(tests, _metrics(tests.metric)), show)
+
+    def table(
+        self,
+        frame: pd.DataFrame,
+        name: str,
+        caption: str,
+        timing: bool = False,
+        *,
+        decimals: int | Mapping[str, int] | None = None,
+        show: bool = True,
+    ) -> None:
+        """Any `frame` as a table. For name, caption and show, see `Report`.
+
+        timing: set it if the table holds times, which no two runs share.
+        decimals: for all columns, or by column. A column named for a metric has the metric's.
+        """
+        frame, metrics = pd.DataFrame(frame), {}
+        for column in frame.columns:
+            with suppress(InputError):
+                metrics[column] = named(str(column))
+        self._table(name, caption, tables.of_frame(frame, metrics, decimals), show, timing)
+
+    def data(self, published: Mapping[str, int] | None = None, *, show: bool = True) -> None:
+        """The table `data`: its counts, before and after any filters, and then its notes.
+
+        published: a paper's counts, by the names of the rows, as in {"Users": 943}.
+        show: False saves it without showing it.
+        """
+        data = self.study.data
+        table = tables.of_data(data, self.study.unfiltered, published or {})
+        self._table("data", f"The data set {data.name}.", table, show)
+        notes = [*data.notes, *self.study.protocol.notes(data)]
+        if notes and show:
+            self.say("\n".join(["- {}"] * len(notes)), *notes)
+
+    def choices(self, choices: Mapping[str, str] | Readings, *, show: bool = True) -> None:
+        """What the paper leaves open.
+
+        choices: {question: our choice, and why} for the table `choices_made`, or `Readings` for
+            the table `open_choices`.
+        show: False saves it without showing it.
+        """
+        if isinstance(choices, Readings):
+            caption = "The choices that the paper leaves open. A reading takes one option of each."
+            self._table("open_choices", caption, tables.of_frame(choices.frame, {}), show)
+        else:
+            table = tables.of_text(["Question", "Our choice"], list(choices.items()))
+            caption = "What the paper leaves open, and what we chose."
+            self._table("choices_made", caption, table, show)
+
+    def tuned(self, *, show: bool = True) -> None:
+        """The table `tuned`, with values at the edge of their grid marked. For show, see `Report`."""
+        where = "in the first split only" if self.study.tunes_once else "inside the splits"
+        caption = (
+            f"Tuned settings. They were chosen on validation data {where}, and are counted here "
+            "over splits, metrics and experiments."
+        )
+        self._table("tuned", caption, tables.of_tuned(self.study.tuned), show)
+
+    def verdicts(self, *, show: bool = True) -> None:
+        """The table `verdicts`, and `own_verdicts` if the paper's claims are not the only ones.
+
+        The files also have each claim's evidence and rule. For show, see `Report`.
+        """
+        for name, caption, claims in tables.claims_apart(self.study.claims):
+            self._table(name, caption, tables.of_verdicts(claims, in_full=True), show=False)
+            if show:
+                self._show_table(caption, tables.of_verdicts(claims, in_full=False))
+
+    # Figures
 
     def lines(
         self,
@@ -66,20 +152,28 @@ class Report:
         xlabel: str | None = None,
         log: bool = False,
         panels: str | None = None,
+        *,
+        mark: Any = None,
+        mark_label: str = "the paper's",
+        bars: bool = True,
+        clip: bool = True,
+        show: bool = True,
     ) -> None:
-        """Metric `y` over setting `x`, with a panel for each metric and each value of `panels`."""
-        found, shown = _plotted(results, y, x, panels)
-        count = len(plots.panels_of(shown, panels))
-        if spread := tables.spread_note(shown):
-            has_bands = any(x not in m.setting for m in shown)
-            caption += f" Means, with bars{' and bands' * has_bands} of {spread}."
-        caption += " Measured on one split." * (not spread) + tables.reasons(found)
-        label = (xlabel or title(x)) + " (log scale)" * (log and "log" not in (xlabel or ""))
-        is_crowded = sum(len(tick) + 2 for tick in tables.levels(shown, x)) > 30
-        columns = 1 if is_crowded and count <= 3 else 2
-        height = 2.9 if count == 1 else (1.7 + 0.4 * columns) * -(-count // columns)
-        with self._panels(name, caption, found, height, count, columns) as grid:
-            plots.lines(grid, shown, x, panels, label, log)
+        """A figure of means over a setting. A method without that setting is a flat line.
+
+        results: from `study.sweep`. For name, caption and show, see `Report`.
+        x, xlabel, log: the setting, the label of its axis, and whether that is logarithmic.
+        y: a metric, or several for a panel each.
+        panels: a second setting, with a panel for each of its values.
+        mark, mark_label: a value of `x` to point out, and what to call it.
+        bars: whether to draw the standard deviation over folds.
+        clip: write a value far from the rest at the edge, so that it does not set the axis.
+        """
+        summary, metrics = self._summary(results, y, x, panels)
+        along = Setting(x, xlabel, log, mark, mark_label)
+        arguments = frames.measured(summary), metrics, self.styles, along, panels, bars, clip
+        caption = joined(caption, frames.reasons(summary))
+        self._plot(name, caption, summary.drop(columns="first"), show, means.lines, *arguments)
 
     def dots(
         self,
@@ -88,19 +182,89 @@ class Report:
         y: str | Sequence[str],
         caption: str,
         across: str | None = None,
+        *,
+        sort: bool = True,
+        clip: bool = True,
+        show: bool = True,
     ) -> None:
-        """Methods as rows, with a panel for each metric and each value of `across`."""
-        found, shown = _plotted(results, y, across)
-        count = len(plots.panels_of(shown, across))
-        if spread := tables.spread_note(shown):
-            caption += f" Means, with bars of {spread}."
-        caption += " Measured on one split." * (not spread) + tables.reasons(found)
-        labels = [plots.row_label(label) for label in plots.series(shown, across)]
-        pitch = 0.04 + 0.15 * max(label.count("\n") + 1 for label in labels)
-        columns = 2 if count == 4 else 3
-        height = (0.65 + 0.2 * bool(across) + pitch * len(labels)) * -(-count // columns)
-        with self._panels(name, caption, found, height, count, columns) as grid:
-            plots.dots(grid, shown, across)
+        """A figure of means, with a row for each method. To compare methods, use `differences`.
+
+        results: from `study.compare`. For name, caption and show, see `Report`.
+        y: a metric, or several for a panel each.
+        across: a setting, with a panel for each of its values.
+        sort: the best method of the first panel first.
+        clip: write a value far from the rest at the edge, so that it does not set the axis.
+        """
+        summary, metrics = self._summary(results, y, across)
+        arguments = frames.measured(summary), metrics, self.styles, across, sort, clip
+        caption = joined(caption, frames.reasons(summary))
+        self._plot(name, caption, summary.drop(columns="first"), show, means.dots, *arguments)
+
+    def differences(
+        self,
+        tests: pd.DataFrame,
+        name: str,
+        caption: str,
+        *,
+        x: str | None = None,
+        xlabel: str | None = None,
+        log: bool = False,
+        panels: str | None = None,
+        mark: Any = None,
+        mark_label: str = "the paper's",
+        show: bool = True,
+    ) -> None:
+        """A figure of paired differences with their intervals, in a panel for each metric.
+
+        tests: from `study.test`. For name, caption and show, see `Report`.
+        x: a setting to draw lines over; "against_beta" is the rival's beta. By default, each
+            test has a row.
+        xlabel, log, panels, mark, mark_label: as in `lines`.
+        """
+        if not len(tests):
+            raise CannotRun("no pair of these methods could be tested")
+        along = Setting(x, xlabel, log, mark, mark_label) if x else None
+        arguments = tests, _metrics(tests.metric), self.styles, along, panels
+        plotted = frames.plotted_tests(tests)
+        self._plot(name, caption, plotted, show, differences.differences, *arguments)
+
+    def readings(
+        self,
+        number: int | str,
+        name: str,
+        caption: str,
+        effect: str = "Effect",
+        *,
+        metric: str | None = None,
+        show: bool = True,
+    ) -> None:
+        """A figure of one claim's effect under every reading, with each reading's options below.
+
+        number: of the claim, which must give an effect. For name, caption and show, see `Report`.
+        effect: the label of the axis, such as "SOCCF minus OCCF, in AUC".
+        metric: that of the effect, whose smallest effect of interest is drawn as a band.
+        """
+        claim = self._claim(number)
+        if claim.verdict in UNJUDGED:
+            self.say("Not drawn, as claim {} {}.", number, sentences.of_verdict(claim))
+            return
+        judged = self.study.readings.query("id == @claim.id")
+        if judged.effect.isna().all():
+            raise InputError(
+                f"Claim {number} has no effect to draw: return one after its verdict and evidence, "
+                "such as results.estimate(a) - results.estimate(b)"
+            )
+        smallest = named(metric).smallest_effect if metric else 0.0
+        arguments = judged, self.study.open_choices, claim.decided_by, effect, smallest
+        plotted = judged.drop(columns="id").reset_index(drop=True)
+        self._plot(name, caption, plotted, show, readings.readings, *arguments)
+
+    def tails(
+        self, counts: Mapping[str, np.ndarray], name: str, caption: str, *, show: bool = True
+    ) -> None:
+        """For each array in `counts`, the share that reaches 1, 2, 4 and so on. See `Report`."""
+        shares = tails.shares(counts)
+        self._plot(name, caption, shares, show, tails.tails, shares)
 
     @contextmanager
     def figure(
@@ -111,70 +275,57 @@ class Report:
         height: float = 2.9,
         columns: int = 1,
         timing: bool = False,
+        *,
+        show: bool = True,
     ) -> Iterator[Any]:
-        """Axes to draw `plotted` on, or an array of `columns` of them; `height` is in inches.
+        """A `with` block that gives axes to draw on. For name, caption and show, see `Report`.
 
-        Labelled lines get one legend under the figure. Text is not mathtext, unless a call says
-        `parse_math=True`.
+        plotted: the numbers that it shows, which are saved beside it.
+        height: in inches.
+        columns: with more than one, the block gives an array of axes.
+        timing: set it if the figure shows times, which no two runs share.
+
+        Labelled lines get one legend below. Text is not mathtext, unless `parse_math=True`.
         """
-        synthetic = self.study.data.synthetic
-        with canvas.blank(height + 0.2 * synthetic) as figure:
+        with canvas.blank() as figure:
+            figure.set_figheight(height)
             yield figure.subplots(1, columns)
-            files, has_substitutes = canvas.finish(figure, synthetic)
-        caption += " Characters that the fonts lack are transliterated." * has_substitutes
-        caption = self._caption(caption)
-        frame = tables.with_index(pd.DataFrame(plotted))
-        rows = [frame.columns, *frame.itertuples(index=False)]
-        files[".csv"] = as_csv(map(_in_full, row) for row in rows)
-        self.study.keep(name, "figure", caption, files, timing)
-        picture = {"image/png": base64.b64encode(files[".png"]).decode()}
-        size = {"image/png": {"width": round(WIDTH * 120)}}
-        display(picture | {"text/plain": f"<Figure {name}>"}, metadata=size, raw=True)
-        _show(caption)
-
-    def tails(self, counts: Mapping[str, np.ndarray], name: str, caption: str) -> None:
-        """For each array of counts, the share that reaches 1, 2, 4, 8 and so on."""
-        least = 2 ** np.arange(int(max(map(max, counts.values()))).bit_length())
-        shares = {
-            label: [100 * np.mean(each >= n) for n in least] for label, each in counts.items()
-        }
-        plotted = pd.DataFrame(shares, pd.Index(least, name="n"))
-        with self.figure(name, caption, plotted) as axes:
-            for label, marker in zip(plotted, MARKERS, strict=False):
-                axes.plot(plotted[label], label=label, marker=marker)
-            axes.set(xscale="log", xlabel="n (log scale)", ylabel="Share with at least n (%)")
+            drawing = canvas.finish(figure, self.study.data.synthetic)
+        self._figure(name, caption, plotted, drawing, show, timing)
 
     def style(self, method: str) -> dict[str, Any]:
-        """The method's `color` and `marker`, as keywords for matplotlib."""
-        return looks([method])[method]
+        """The `method`'s color and marker, as keywords for matplotlib."""
+        colour, marker = looks([method], self.styles)[method]
+        return {"color": colour, "marker": marker}
 
-    def data(self) -> None:
-        """The data's counts, and what the reader understood."""
-        data = self.study.data
-        users, items = data.shape
-        facts = {"Ratings": f"{len(data):,}", "Users": f"{users:,}", "Items": f"{items:,}"}
-        for side, counts in [("Users", data.user_counts), ("Items", data.item_counts)]:
-            if unrated := np.count_nonzero(counts == 0):
-                facts[f"{side} without a rating"] = f"{unrated:,}"
-        facts["Cells rated"] = f"{100 * len(data) / users / items:.3g}%"
-        facts["Scale"] = "one-class" if data.one_class else " to ".join(map(plain, data.scale))
-        for kind, decomposition in data.decompositions.items():
-            facts[f"Blocks ({kind})"] = f"{len(decomposition.names):,}"
-        if data.tags is not None:
-            facts["Distinct tags"] = f"{data.tags['tag'].nunique():,}"
-            facts["Items with tags"] = f"{data.tags['column'].nunique():,}"
-        if data.summaries is not None:
-            facts["Items with a summary"] = f"{(data.summaries != '').sum():,}"
-        if data.trust is not None:
-            facts["Trust links"] = f"{data.trust.nnz:,}"
-        rows = [[plain(what), value] for what, value in facts.items()]
-        self._table("data", Table(["Quantity", "Value"], rows, f"The data set {data.name}."))
-        if data.notes:
-            self.say("\n".join(["- {}"] * len(data.notes)), *data.notes)
+    # Sentences
 
     def say(self, template: str, /, *values: Any, **named: Any) -> None:
-        """Generated prose: Markdown, filled as by `str.format` with values that stay text."""
-        display({"text/markdown": Prose().format(template, *values, **named)}, raw=True)
+        """Show a Markdown `template`, filled as by `str.format`. `values` and `named` stay text."""
+        screen.show(screen.markdown(fill(template, *values, **named)))
+
+    def answer(self, template: str | pd.DataFrame, /, *values: Any, **named: Any) -> None:
+        """Show the sentence that reads the latest exhibit, and save it for the appendix.
+
+        template, values, named: as in `say`. Or give paired tests, for their `comparison`.
+        """
+        if isinstance(template, pd.DataFrame):
+            template, values = "{}", (self.comparison(template),)
+        sentence = fill(template, *values, **named)
+        self.study.note(without_markup(sentence))
+        self.say("{}", sentence)
+
+    def comparison(self, tests: pd.DataFrame) -> Markdown:
+        """Paired `tests` in words: whom each method beats, ties with and loses to."""
+        return sentences.of_tests(tests, _metrics(tests.metric))
+
+    def verdict(self, number: int | str) -> Markdown:
+        """The verdict on claim `number`, as the words that follow "The claim"."""
+        return sentences.of_verdict(self._claim(number))
+
+    def tally(self) -> Markdown:
+        """A sentence that counts the paper's claims by their verdicts."""
+        return sentences.of_claims(self.study.claims)
 
     def finding(
         self,
@@ -185,126 +336,152 @@ class Report:
         metric: str | None = None,
         **setting: Any,
     ) -> None:
-        """A sentence with the `{change}` in a method's hardest test at a setting, if any was run.
+        """Show a sentence on a method's hardest paired test, if the experiment made any.
 
-        `{against}` names the rival in that test.
+        template: as in `say`, with `{change}`, `{method}` and `{against}`.
+        experiment, method, against, metric: as in `study.tests_of`; by default the study's metric.
+        setting: that of the method in the test.
         """
         metric = metric or self.study.metric
-        try:
+        with suppress(CannotRun):
             tests = self.study.tests_of(experiment, method, against, metric)
-        except CannotRun:
-            return
-        tests = tests[tests.setting == as_json(setting)]
-        tests = tests.sort_values("difference", ascending=METRICS[metric].higher_is_better)
-        for test in tests.head(1).itertuples():
-            difference = fixed(test.difference, METRICS[metric].decimals, "+")
-            change = f"{difference} ({_OUTCOMES[test.outcome]})"
-            self.say(template, change=change, method=method, against=test.against)
+            tests = tests[tests.setting == as_json(setting)]
+            tests = tests.sort_values("difference", ascending=named(metric).higher_is_better)
+            for test in tests.head(1).itertuples():
+                change = sentences.of_change(test, _metrics(tests.metric))
+                self.say(template, change=change, method=method, against=test.against)
 
-    def claim(self, number: int | str, text: str, rule: str) -> Callable[[Judge], Judge]:
-        """Register a function that gives a claim's verdict and evidence, and show them now."""
+    def claim(
+        self,
+        number: int | str,
+        text: str,
+        rule: str,
+        *,
+        paper: bool = False,
+        readings: Readings | Sequence[Reading] | None = None,
+        show: bool = True,
+    ) -> Callable[[Function], Function]:
+        """A decorator for a function that returns a verdict, its evidence, and perhaps an effect.
 
-        def register(judge: Judge) -> Judge:
-            self.study.add_claim(claim := Claim(number, text, rule, judge))
-            found, evidence = claim.judged()
-            self.say(
-                "> **Claim {}.** *{}* Verdict: **{}**.\n>\n> {}", number, text, found, evidence
-            )
+        number, text: the claim's id, and what it says.
+        rule: how the function judges it, in words.
+        paper: marks it as the paper's. Otherwise it is your own, and is "supported" or not.
+        readings: call the function with each of these.
+        show: False judges it without showing the verdict.
+        """
+        every = readings.every() if isinstance(readings, Readings) else readings
+
+        def register(judge: Function) -> Function:
+            found = self.study.add_claim(Claim(number, text, rule, judge, paper, every))
+            if show:
+                whose = "The paper's claim" if paper else "Our own claim"
+                template = f"> **{whose} {{}}.** *{{}}* It {{}}.\n>\n> {{}}"
+                self.say(template, number, text, sentences.of_verdict(found), found.evidence)
             return judge
 
         return register
 
-    def choices(self, choices: Mapping[str, str]) -> None:
-        """{what the paper leaves open: our choice, and why}."""
-        rows = [[plain(what), plain(choice)] for what, choice in choices.items()]
-        caption = "What the paper leaves open, and what we chose."
-        self._table("choices_made", Table(["Question", "Our choice"], rows, caption))
+    def abstract(self, *findings: str | Callable[[], str], figure: str | None = None) -> None:
+        """Fill in the place that `first_screen` kept, and save it as abstract.md.
 
-    def tuned(self) -> None:
-        where = "in the first split only" if self.study.tunes_once else "inside each split"
-        caption = (
-            f"Tuned settings. They were chosen on validation data {where}, and counted here over "
-            "splits and experiments. An edge is an end of the ladder that is no natural bound."
-        )
-        self._table("tuned", tables.of_tuned(self.study.tuned, caption))
+        findings: sentences in Markdown, which `fill` makes from values. Give a function in place
+            of one that needs results: it is left out if they were not measured.
+        figure: the name of a figure to show under them, if it was drawn.
 
-    def verdicts(self) -> None:
-        rows = [
-            [
-                plain(cell)
-                for cell in (claim.id, claim.claim, claim.verdict, claim.evidence, claim.rule)
-            ]
-            for claim in self.study.claims.itertuples()
-        ]
-        caption = "The paper's claims, each judged from the measurements by its rule."
-        header = ["No.", "Claim", "Verdict", "Evidence", "Rule"]
-        self._table("verdicts", Table(header, rows, caption))
+        A last paragraph states the data, its filters and the protocol.
+        """
+        written = []
+        for finding in findings:
+            with suppress(CannotRun):
+                written.append(finding() if callable(finding) else finding)
+        basis = sentences.of_run(self.study, has_paper=self.study.claims.paper.any())
+        text = f"{joined(*written)}\n\n{basis}".strip()
+        picture = self._figures.get(figure or "", [])
+        saved = f"{text}\n\n![]({figure}.png)\n" if picture else f"{text}\n"
+        details = {"findings": without_markup(joined(*written)), "figure": figure}
+        self.study.keep("abstract", "text", "", {".md": saved.encode()}, shown=False, **details)
+        screen.fill_first_screen(screen.markdown(text), *picture)
 
     def save(self) -> None:
+        """Write the run's folder, and say where it is."""
         folder = self.study.save()
         # Not the whole path, which would differ wherever the notebook is verified.
         self.say("Saved as {}/{} in the folder that `out` names.", folder.parent.name, folder.name)
 
-    def _caption(self, caption: str) -> str:
-        return plain(caption + " The data is synthetic." * self.study.data.synthetic)
+    def _summary(
+        self, results: Results, metrics: str | Sequence[str] | None, *settings: str | None
+    ) -> tuple[pd.DataFrame, Metrics]:
+        """The rows of the results' summary for these metrics, once all names are checked."""
+        self.study.check(results)
+        if not results.measurements:
+            raise CannotRun("no method was measured")
+        chosen = _metrics([metrics] if isinstance(metrics, str) else metrics or results.metrics)
+        for name in chosen:
+            frames.require(name, results.metrics, "metric")
+        for setting in settings:
+            frames.require(setting, results.settings, "setting")
+        summary = results.summary()
+        return summary[summary.metric.isin(list(chosen))].reset_index(drop=True), chosen
 
-    def _table(self, name: str, table: Table, timing: bool = False) -> None:
-        table.caption = self._caption(table.caption)
-        if not table.rows:
-            table.rows = [["none", *[""] * (len(table.header) - 1)]]
+    def _claim(self, number: int | str) -> Any:
+        claims = {claim.id: claim for claim in self.study.claims.itertuples()}
+        if str(number) not in claims:
+            hint = suggestion(str(number), claims) if claims else "Run its cell first."
+            raise InputError(f"There is no claim {number!r}. {hint}")
+        return claims[str(number)]
+
+    def _caption(self, *parts: str) -> str:
+        return plain(joined(*parts, "The data is synthetic." if self.study.data.synthetic else ""))
+
+    def _table(
+        self, name: str, caption: str, table: Table, show: bool, timing: bool = False
+    ) -> None:
         label = f"tab:{latex.key(self.study.notebook, self.study.data.name)}:{name}"
-        files = {".csv": table.csv(), ".tex": latex.tabulate(table, label).encode()}
-        self.study.keep(name, "table", table.caption, files, timing)
-        _show(table.caption, table)
+        whole = self._caption(caption, table.notes)
+        files = {".csv": table.csv(), ".tex": latex_table.tabulate(table, whole, label).encode()}
+        self.study.keep(name, "table", whole, files, timing, shown=show)
+        if show:
+            self._show_table(caption, table)
 
-    @contextmanager
-    def _panels(
+    def _show_table(self, caption: str, table: Table) -> None:
+        whole = self._caption(caption, table.notes)
+        screen.show(screen.captioned(whole, table.html(), table.text()))
+
+    def _plot(
         self,
         name: str,
         caption: str,
-        found: list[Measurement],
-        height: float,
-        count: int,
-        columns: int,
-    ) -> Iterator[list[Any]]:
-        with self.figure(
-            name, caption, Results(found).summary().drop(columns="first"), height
-        ) as axes:
-            figure, columns = axes.figure, min(columns, count)
-            axes.remove()
-            grid = figure.add_gridspec(-(-count // columns), columns)
-            yield [figure.add_subplot(grid[place]) for place in range(count)]
+        plotted: pd.DataFrame,
+        show: bool,
+        plot: Callable[..., str],
+        *arguments: Any,
+    ) -> None:
+        drawing = canvas.draw(plot, arguments, self.study.data.synthetic)
+        self._figure(name, caption, plotted, drawing, show)
+
+    def _figure(
+        self,
+        name: str,
+        caption: str,
+        plotted: pd.DataFrame,
+        drawing: canvas.Drawing,
+        show: bool,
+        timing: bool = False,
+    ) -> None:
+        caption = self._caption(caption, drawing.notes)
+        files = {".pdf": drawing.pdf, ".png": drawing.png, ".csv": frames.in_full(plotted)}
+        self.study.keep(name, "figure", caption, files, timing, shown=show)
+        self._figures[name] = [screen.picture(name, drawing.png), screen.captioned(caption)]
+        if show:
+            for bundle in self._figures[name]:
+                screen.show(bundle)
 
 
-def _require(measurements: Sequence[Measurement]) -> None:
-    if not measurements:
-        raise CannotRun("no method was measured")
+def _metrics(names: Iterable[str]) -> Metrics:
+    return {metric.name: metric for metric in map(named, dict.fromkeys(names))}
 
 
-def _plotted(
-    results: Results, y: str | Sequence[str], *settings: str | None
-) -> tuple[list[Measurement], list[Measurement]]:
-    """The measurements that a plot is about, and those of them that have a value to draw."""
-    _require(results.measurements)
-    found = tables.chosen(results, [y] if isinstance(y, str) else y, settings)
-    if not (shown := [m for m in found if m.status == "ok"]):
-        raise CannotRun(found[0].status)
-    return found, shown
-
-
-def _in_full(value: Any) -> str:
-    if isinstance(value, float | np.floating):
-        return "" if np.isnan(value) else f"{value:z.7g}"
-    return plain(value)
-
-
-def _show(caption: str, table: Table | None = None) -> None:
-    """Plain HTML, with a text twin for terminals and diffs. The classes keep MathJax out."""
-    page = f'<p style="max-width:48em"><em>{as_html(caption)}</em></p>\n'
-    page += table.html() if table else ""
-    rows = [" | ".join(row) for row in [table.header, *table.rows]] if table else []
-    bundle = {
-        "text/html": f'<div class="tex2jax_ignore mathjax_ignore">{page}</div>',
-        "text/plain": "\n".join([caption, *rows]),
-    }
-    display(bundle, raw=True)
+def _tuning_note(results: Results, shown: Metrics) -> str:
+    if results.tuned_for_each and len(shown) > 1:
+        return "A tuned method is tuned apart for each metric."
+    return ""

@@ -1,0 +1,218 @@
+"""What the appendix says, as a list of blocks that LaTeX and Word both set."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from recnb.report import tables
+from recnb.report.appendix.runs import Run, matching
+from recnb.report.appendix.sources import Source, cited
+from recnb.report.table import Table
+from recnb.report.text import MISSING, joined, listed, plain
+
+OWN_CLAIMS = "Our own claims"
+CLOSING = "Choices, settings and record"
+RULES = (
+    "A run is one notebook on one data set. Settings are tuned on validation data taken from the "
+    "training part of a split, never on its test part. A spread is the standard deviation over "
+    "splits, and only describes them, as they share training data. A claim that one method is "
+    "better than another rests on a test that pairs the two on users. A reading is one way to "
+    "settle all that a paper leaves open; a verdict depends if the readings disagree. Published "
+    "values stand in columns of their own. Where a caption or a claim gives the number of a table "
+    "or a figure, it is that of the original paper."
+)
+MEASURES = (
+    "The degree of agreement (DOA) is the share, in per cent, of pairs of a user's test item and "
+    "an item that the user does not have in which the test item ranks higher; a tie counts one "
+    "half. Macro-DOA averages the users, and micro-DOA pools the pairs. AUC is macro-DOA on a "
+    "scale from 0 to 1, and warm AUC leaves out the items that occur nowhere in training. "
+    "Recall@k is the share of a user's test items in their top k; NDCG@k also rewards a higher "
+    "place. Kendall's tau is 1 if two rankings agree on every pair. RMSE and MAE are the root "
+    "mean squared and the mean absolute error of predicted ratings, for which lower is better."
+)
+
+
+class Section(NamedTuple):
+    title: str
+    label: str
+    on_new_page: bool = False
+
+
+class Heading(NamedTuple):
+    title: str
+
+
+class Paragraph(NamedTuple):
+    text: str
+
+
+@dataclass(eq=False)
+class Exhibit:
+    """A table or a figure: the one that `run` saved as `name`, or else `table`."""
+
+    kind: str
+    caption: str
+    labels: list[str]
+    run: Run | None = None
+    name: str = ""
+    table: Table | None = field(default=None, repr=False)
+
+    def read(self, suffix: str) -> bytes:
+        assert self.run is not None
+        return self.run.read(self.name + suffix)
+
+
+class Repeat(NamedTuple):
+    """In place of an exhibit that an earlier run has too."""
+
+    exhibit: Exhibit
+
+
+Block = Section | Heading | Paragraph | Exhibit | Repeat | Source
+
+
+def outline(runs: Sequence[Run], short: bool, exhibits: Sequence[str]) -> list[Block]:
+    """The summary, a section for each run, and the sources."""
+    names = [each["name"] for run in runs for each in run.exhibits]
+    asked = matching(exhibits, names, "table or figure")
+    opening = f"This appendix reports {len(runs)} run{'' if len(runs) == 1 else 's'} of recnb, a "
+    opening += "study of recommender systems in Jupyter notebooks."
+    blocks: list[Block] = [Paragraph(joined(opening, RULES)), Paragraph(MEASURES), *_summary(runs)]
+    shown: dict[tuple[Any, ...], Exhibit] = {}
+    for run in runs:
+        title = f"Our own study: {run.title}" if run.is_own else run.title
+        blocks.append(Section(title, f"sec:{run.key}", on_new_page=not short))
+        blocks += [Paragraph(text) for text in [_introduction(run), *run.findings]]
+        if short:
+            blocks += _short_verdicts(run)
+            wanted = (asked | {run.main_figure}) - {"verdicts", "own_verdicts"}
+            blocks += _exhibits(run, wanted, shown, with_headings=False)
+        else:
+            blocks += _exhibits(run, asked or set(names), shown, with_headings=True)
+            blocks.append(_record(run))
+    if sources := cited(runs):
+        blocks += [Section("Sources", "sec:recnb:sources"), *sources]
+    return blocks
+
+
+def _summary(runs: Sequence[Run]) -> Iterator[Block]:
+    yield Section("Summary", "sec:recnb:summary")
+    rows = []
+    for run in runs:
+        counts = run.record["data"]["counts"]
+        sizes = {name.capitalize(): counts[name] for name in ("ratings", "users", "items")}
+        split = run.record.get("protocol") or MISSING
+        rows.append({"Run": run.title, **sizes, "Protocol": split})
+    table = tables.of_frame(pd.DataFrame(rows), {})
+    yield Exhibit("table", "The runs, and their data.", ["tab:recnb:runs"], table=table)
+    for is_papers, label, caption in [
+        (True, "tab:recnb:verdicts", "The verdict on each of the paper's claims"),
+        (False, "tab:recnb:own", "The verdict on each of our own claims"),
+    ]:
+        by_notebook: dict[str, list[Run]] = {}
+        for run in runs:
+            if (run.claims.paper == is_papers).any():
+                by_notebook.setdefault(run.key.partition(":")[0], []).append(run)
+        if by_notebook and not is_papers:
+            yield Heading(OWN_CLAIMS)
+        for notebook, own in by_notebook.items():
+            text = f"{caption} in {own[0].name}, for each run."
+            if any((run.claims.readings > 1).any() for run in own):
+                text = joined(text, tables.COUNTS_NOTE)
+            table = _verdicts_by_run(own, is_papers)
+            yield Exhibit("table", text, [f"{label}:{notebook}"], table=table)
+
+
+def _verdicts_by_run(runs: Sequence[Run], is_papers: bool) -> Table:
+    """Claims are matched by their words, as two versions of a notebook may number them apart."""
+    verdicts = []
+    for run in runs:
+        claims = run.claims[run.claims.paper == is_papers]
+        verdicts.append({c.claim: tables.verdict_with_count(c) for c in claims.itertuples()})
+    texts = dict.fromkeys(claim for each in verdicts for claim in each)
+    rows = [[claim, *(each.get(claim, MISSING) for each in verdicts)] for claim in texts]
+    return tables.of_text(["Claim", *(run.data_name for run in runs)], rows)
+
+
+def _introduction(run: Run) -> str:
+    record, data = run.record, run.record["data"]
+    kind = "the synthetic data set" if data["synthetic"] else "the data set"
+    sentences = [
+        f"The notebook {record['notebook']} ran on {kind} {data['name']} with seed "
+        f"{record['parameters']['seed']}.",
+        "It has {ratings:,} ratings, {users:,} users and {items:,} items.".format(**data["counts"]),
+    ]
+    if filters := {name: v for name, v in (record.get("filters") or {}).items() if v is not None}:
+        sentences.append(f"These counts are after the filters ({plain(filters)}).")
+    if record.get("protocol"):
+        sentences.append(f"The protocol is {record['protocol']}.")
+    if record.get("extra_methods"):
+        sentences.append(f"We added {listed(record['extra_methods'])} to the methods.")
+    if record["parameters"]["quick"]:
+        sentences.append("This is a quick run, with fewer splits and settings.")
+    if record["tunes_once"]:
+        sentences.append("For cost, settings were tuned once, inside the first split.")
+    for name, why in record["not_run"].items():
+        sentences.append(f"The experiment {name} was not run in full: {why}.")
+    return joined(*sentences)
+
+
+def _short_verdicts(run: Run) -> Iterator[Block]:
+    for name, caption, claims in tables.claims_apart(run.claims):
+        if len(claims):
+            table = tables.of_verdicts(claims, in_full=False)
+            caption = joined(caption, table.notes)
+            yield Exhibit("table", caption, [f"tab:{run.key}:{name}"], run, table=table)
+
+
+def _exhibits(
+    run: Run, wanted: set[Any], shown: dict[tuple[Any, ...], Exhibit], with_headings: bool
+) -> Iterator[Block]:
+    """Verdicts first, then the rest under their experiments' titles, and own claims last."""
+    order = {"verdicts": -1, "own_verdicts": 1}
+    heading = None
+    for each in sorted(run.exhibits, key=lambda each: order.get(each["name"], 0)):
+        name, kind = each["name"], each["kind"]
+        if name not in wanted:
+            continue
+        if name == "own_verdicts" or (name == "verdicts" and run.is_own):
+            topic = OWN_CLAIMS
+        elif each["experiment"]:
+            topic = run.record["experiments"].get(each["experiment"], each["experiment"])
+        elif heading in (None, OWN_CLAIMS):
+            topic = heading and "The data"
+        else:  # a figure made after its experiment stays with it
+            topic = heading if kind == "figure" or heading == "The data" else CLOSING
+        if with_headings and topic != heading:
+            yield Heading(str(topic))
+        heading = topic
+        label = f"{kind[:3]}:{run.key}:{name}"
+        exhibit = Exhibit(kind, each["caption"], [label], run, name)
+        content = exhibit.read(".pdf" if kind == "figure" else ".csv")
+        first = shown.setdefault((name, exhibit.caption, content), exhibit)
+        if first is exhibit:
+            yield exhibit
+        else:
+            first.labels.append(label)
+            yield Repeat(first)
+        if each.get("sentence"):
+            yield Paragraph(each["sentence"])
+
+
+def _record(run: Run) -> Exhibit:
+    data, versions = run.record["data"], dict(run.record["versions"])
+    parameters = run.record["parameters"] | {"dataset": data["name"]}  # not the path to a folder
+    facts = {
+        "Data": " ".join(data["notes"]) or data["name"],
+        **{f"SHA-256 of {file}": digest for file, digest in data["checksums"].items()},
+        "Parameters": "; ".join(f"{n} = {plain(v) or 'none'}" for n, v in parameters.items()),
+        "Platform": versions.pop("platform"),
+        "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
+    }
+    caption = "Data, parameters, seed and versions."
+    if data["synthetic"]:
+        caption += " The data is synthetic."
+    table = tables.of_text(["Record", "Value"], list(facts.items()))
+    return Exhibit("table", caption, [f"tab:{run.key}:run.json"], run, table=table)

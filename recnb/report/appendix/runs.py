@@ -1,0 +1,127 @@
+"""Saved runs, as the appendix reads them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from recnb.errors import InputError, suggestion
+from recnb.report import latex
+from recnb.report.text import title, without_markup
+from recnb.study.saved import find_runs, read_claims, read_record
+
+_PICTURE = re.compile(r"!\[\]\((.*)\.png\)")  # how an abstract names its figure
+
+
+@dataclass(frozen=True)
+class Run:
+    """`key` is the `notebook:folder` that the run's labels carry."""
+
+    key: str
+    folder: Path
+    record: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        """That of its notebook, in words."""
+        return self.record.get("title") or title(self.record["notebook"])
+
+    @property
+    def data_name(self) -> str:
+        name = self.folder.name
+        return f"{name} (synthetic)" if self.record["data"]["synthetic"] else name
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} on {self.data_name}"
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it is the reader's own study, which judges no paper's claim."""
+        return not self.record["papers_claims"]
+
+    @cached_property
+    def claims(self) -> pd.DataFrame:
+        return read_claims(self.folder)
+
+    @property
+    def exhibits(self) -> list[dict[str, Any]]:
+        """Its tables and figures, in the order in which they were made."""
+        return [
+            each | {"caption": _origin_last(each["caption"])}
+            for each in self.record["exhibits"]
+            if each["kind"] in ("table", "figure")
+        ]
+
+    @property
+    def findings(self) -> list[str]:
+        """The paragraphs of its abstract, as plain text."""
+        paragraphs = map(without_markup, _PICTURE.sub("", self._abstract).split("\n\n"))
+        return list(filter(None, paragraphs))
+
+    @property
+    def main_figure(self) -> str | None:
+        """The name of the abstract's figure, or else of the first that an experiment made."""
+        made = [e["name"] for e in self.exhibits if e["kind"] == "figure" and e["experiment"]]
+        return next(iter(_PICTURE.findall(self._abstract) + made), None)
+
+    @cached_property
+    def _abstract(self) -> str:
+        if "abstract.md" not in self.record["files"]:
+            return ""
+        return self.read("abstract.md").decode()
+
+    def read(self, name: str) -> bytes:
+        if not (self.folder / name).exists():
+            raise InputError(f"{self.folder / name} is missing: run that notebook again")
+        return (self.folder / name).read_bytes()
+
+
+def _origin_last(caption: str) -> str:
+    """Format 1 opens a caption with the paper's "Figure 3.", which would read as the thesis's."""
+    found = re.match(r"((?:Figure|Table|Section)s? \d[-–\d.]*)[.:] (.+)", caption)
+    return f"{found[2]} (In the original paper: {found[1].lower()}.)" if found else caption
+
+
+def read_runs(dirs: Sequence[Path], wanted: Sequence[str]) -> list[Run]:
+    """Each run in or under `dirs` once, or those `wanted`. The reader's own come last."""
+    folders: dict[Path, None] = {}
+    for place, root in enumerate(dirs):
+        found = find_runs(root)
+        if not found and (place or len(dirs) == 1):  # the first may only be where to write
+            raise InputError(f"There is no run in or under {root}. Make one with `recnb run`")
+        folders |= dict.fromkeys(folder.resolve() for folder in found)
+    runs: list[Run] = []
+    for folder in folders:
+        record = read_record(folder)
+        key = first = latex.key(record["notebook"], folder.name)
+        copy = 1
+        while key.lower() in (run.key.lower() for run in runs):
+            copy += 1
+            key = f"{first}-{copy}"
+        runs.append(Run(key, folder, record))
+    if wanted:
+        names = matching(wanted, [name for run in runs for name in _names(run)], "run")
+        runs = [run for run in runs if names.intersection(_names(run))]
+    return sorted(runs, key=lambda run: run.is_own)
+
+
+def _names(run: Run) -> list[str]:
+    notebook = run.record["notebook"]
+    return [f"{notebook}/{run.folder.name}", notebook, run.folder.name]
+
+
+def matching(patterns: Sequence[str], names: Sequence[str], what: str) -> set[str]:
+    """The names that match any pattern. A pattern that matches none is refused."""
+    found: set[str] = set()
+    for pattern in patterns:
+        matches = [name for name in names if name == pattern or fnmatchcase(name, pattern)]
+        if not matches:
+            raise InputError(f"There is no {what} {pattern!r}. {suggestion(pattern, names)}")
+        found.update(matches)
+    return found

@@ -1,0 +1,202 @@
+"""The two plots of means: lines over a setting, and dots by method."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from recnb.metrics import Metric
+from recnb.report import canvas, frames
+from recnb.report.frames import Metrics
+from recnb.report.palette import Look, looks
+from recnb.report.plots.axes import (
+    DASHES,
+    Setting,
+    dashes,
+    dodged,
+    grid_of_lines,
+    grid_of_rows,
+    keywords,
+    panel_title,
+)
+from recnb.report.text import MISSING, fixed, joined
+
+OFF_AXIS = "A value far from the rest is written at the edge of the axis."
+
+
+def lines(
+    figure: Figure,
+    summary: pd.DataFrame,
+    metrics: Metrics,
+    styles: Mapping[str, Look],
+    x: Setting,
+    panels: str | None,
+    bars: bool,
+    clip: bool,
+) -> str:
+    """Means over a setting, in a panel for each metric and each value of `panels`."""
+    summary = summary.assign(
+        label=frames.labels(summary, x.name, panels),
+        level=frames.as_text(summary, x.name),
+        sd=summary.sd.fillna(0) if bars else 0.0,
+    )
+    style = looks(summary.label, styles)
+    wanted = [(name, level) for name in metrics for level in frames.levels(summary, panels)]
+    values = summary[x.name][summary.level != MISSING].tolist()
+    grid = grid_of_lines(figure, len(wanted), frames.levels(summary, x.name))
+    handles: dict[str, Line2D] = {}
+    is_clipped = False
+    for axes, (name, level) in zip(grid, wanted, strict=True):
+        here = frames.at(summary, name, panels, level)
+        here = here.assign(place=here.level.map(x.lay_out(axes, values)))
+        axes.set_ylabel(metrics[name].label)
+        axes.set_title(panel_title(panels, level), pad=6 if x.mark is None else 16)
+        axes.grid(axis="y")
+        if len(here):
+            axes.set_ylim(_limits(here, metrics[name], clip, is_reference=here.place.isna()))
+            handles |= _draw_lines(axes, here, style, metrics[name])
+            is_clipped |= not here["mean"].between(*axes.get_ylim()).all()
+    canvas.legend(figure, handles)
+    shapes = "bars and bands" if (summary.level == MISSING).any() else "bars"
+    return joined(_spread(summary, shapes if bars else ""), OFF_AXIS if is_clipped else "")
+
+
+def _draw_lines(
+    axes: Axes, here: pd.DataFrame, style: Mapping[str, Look], metric: Metric
+) -> dict[str, Line2D]:
+    """One panel's curves, and a flat line for each method that lacks the setting."""
+    low, high = axes.get_ylim()
+    curves = dict(list(here[here.place.notna()].groupby("label", sort=False)))
+    heights = [own.set_index("place")["mean"].sort_index() for own in curves.values()]
+    # Panels share one legend, so a dash that only this panel needs is left out of it.
+    handles, written = {}, Counter[tuple[float, bool]]()
+    patterns = dashes(heights, near=0.02 * (high - low))
+    for number, (label, own) in enumerate(curves.items()):
+        own, look = own.sort_values("place"), keywords(style[label])
+        shifted = dodged(axes, number, len(curves))
+        axes.plot(own.place, own["mean"], transform=shifted, linestyle=patterns[number], **look)
+        bottom, top = own["mean"] - own.sd, own["mean"] + own.sd
+        axes.vlines(own.place, bottom, top, look["color"], transform=shifted, lw=0.8, alpha=0.6)
+        for place, mean in zip(own.place, own["mean"], strict=True):
+            if not low <= mean <= high:
+                spot = (axes.transScale + axes.transLimits).transform((place, mean))[0]
+                _write_at_edge(axes, spot, mean > high, fixed(mean, metric.decimals), look, written)
+        handles[label] = Line2D([], [], **look)
+    flats = here[here.place.isna()].drop_duplicates("label")
+    for number, flat in enumerate(flats.to_dict("records")):
+        mean, spread = flat["mean"], flat["sd"]
+        look = keywords(style[flat["label"]])
+        look["linestyle"] = DASHES[1 + number % (len(DASHES) - 1)]
+        spot = (number + 0.6) / (len(flats) + 0.7)  # each line's one marker has a place of its own
+        if low <= mean <= high:
+            across = axes.get_yaxis_transform()
+            axes.plot([0, spot, 1], [mean] * 3, markevery=[1], transform=across, **look)
+            axes.axhspan(mean - spread, mean + spread, color=look["color"], alpha=0.1, lw=0)
+        else:
+            _write_at_edge(axes, spot, mean > high, fixed(mean, metric.decimals), look, written)
+        handles[flat["label"]] = Line2D([], [], **look)
+    return handles
+
+
+def _write_at_edge(
+    axes: Axes,
+    spot: float,
+    is_above: bool,
+    value: str,
+    look: dict[str, Any],
+    written: Counter[tuple[float, bool]],
+) -> None:
+    """A value that is off the y axis, `spot` of the way along x, past those `written` there."""
+    place = round(spot * 5), is_above
+    inward = 6 + 10 * written[place]
+    written[place] += 1
+    axes.annotate(
+        f"{'↑' if is_above else '↓'}{value}",
+        (spot, float(is_above)),
+        (0, -inward if is_above else inward),
+        xycoords="axes fraction",
+        textcoords="offset points",
+        ha="left" if spot < 0.15 else "right" if spot > 0.85 else "center",
+        va="center",
+        color=look["color"],
+        bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.3, "alpha": 0.85},
+    ).set_in_layout(False)
+
+
+def dots(
+    figure: Figure,
+    summary: pd.DataFrame,
+    metrics: Metrics,
+    styles: Mapping[str, Look],
+    across: str | None,
+    sort: bool,
+    clip: bool,
+) -> str:
+    """Methods as rows, in a panel for each metric and each value of `across`."""
+    summary = summary.assign(label=frames.labels(summary, across), sd=summary.sd.fillna(0))
+    style = looks(summary.label, styles)
+    wanted = [(name, level) for name in metrics for level in frames.levels(summary, across)]
+    rows = list(summary.label.unique())
+    if sort:
+        name, level = wanted[0]
+        ranked = frames.best_first(frames.at(summary, name, across, level), metrics[name])
+        rows = list(dict.fromkeys([*ranked.label, *rows]))
+    grid = grid_of_rows(figure, len(wanted), rows, has_titles=across is not None)
+    is_clipped = False
+    for axes, (name, level) in zip(grid, wanted, strict=True):
+        here, metric = frames.at(summary, name, across, level), metrics[name]
+        axes.set(xlabel=metric.label, title=panel_title(across, level))
+        axes.locator_params(axis="x", nbins=6 if len(grid) == 1 else 3)
+        axes.grid(axis="x")
+        if not len(here):
+            continue
+        low, high = axes.set_xlim(_limits(here, metric, clip))
+        for label, mean, spread in zip(here.label, here["mean"], here.sd, strict=True):
+            row, look = rows.index(label), keywords(style[label])
+            if low <= mean <= high:
+                axes.plot([mean - spread, mean, mean + spread], [row] * 3, markevery=[1], **look)
+                continue
+            is_clipped, value = True, fixed(mean, metric.decimals)
+            if mean < low:
+                axes.text(low, row, f"← {value}", ha="left", va="center", color=look["color"])
+            else:
+                axes.text(high, row, f"{value} →", ha="right", va="center", color=look["color"])
+    return joined(_spread(summary, "bars"), OFF_AXIS if is_clipped else "")
+
+
+def _limits(
+    here: pd.DataFrame, metric: Metric, clip: bool, is_reference: Any = False
+) -> tuple[float, float]:
+    """The ends of a panel's axis, leaving out means that would squeeze the rest into half of it.
+
+    Those lie past Tukey's fences. A mean on the better side always stays, as it is the finding,
+    unless it is a reference line.
+    """
+    means = here["mean"]
+    if clip and len(here) >= 4:
+        lower, upper = means.quantile([0.25, 0.75])
+        reach = max(1.5 * (upper - lower), 5 * metric.smallest_effect)
+        below, above = means < lower - reach, means > upper + reach
+        worse, better = (below, above) if metric.higher_is_better else (above, below)
+        kept = here[~(worse | (better & is_reference))]
+        if np.ptp(kept["mean"]) < 0.55 * np.ptp(means):
+            here = kept
+    low, high = (here["mean"] - here.sd).min(), (here["mean"] + here.sd).max()
+    margin = 0.08 if len(here) == len(means) else 0.16  # room for the values at the edge
+    margin = max(margin * (high - low), metric.smallest_effect / 2, 1e-9)
+    return low - margin, high + margin
+
+
+def _spread(summary: pd.DataFrame, shapes: str) -> str:
+    if not (note := frames.spread_note(summary)):
+        return "Measured on one split."
+    return (
+        f"Means, with {shapes} of {note}."
+        if shapes
+        else f"Means of {summary.repeats.max()} splits."
+    )

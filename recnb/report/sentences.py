@@ -1,0 +1,141 @@
+"""Generated sentences: functions from tests, claims and a study to Markdown."""
+
+from typing import Any
+
+import pandas as pd
+
+from recnb.report import frames
+from recnb.report.frames import Metrics
+from recnb.report.text import Markdown, fill, fixed, joined, listed, plain
+from recnb.study.study import Study
+
+NAMED = 3  # rivals with one outcome, past which a sentence counts them
+
+_VERBS = {"better": "is better than", "tie": "ties with", "worse": "is worse than"}
+_CHANGES = {"better": "a significant gain", "worse": "a significant loss", "tie": "a tie"}
+# What one claim does, and what several do.
+_TALLY = {
+    "reproduced": ("is reproduced", "are reproduced"),
+    "partly": ("is partly reproduced", "are partly reproduced"),
+    "depends": ("depends on how the paper is read", "depend on how the paper is read"),
+    "not reproduced": ("is not reproduced", "are not reproduced"),
+    "not testable": ("cannot be tested on this data", "cannot be tested on this data"),
+    "not run": ("was not run", "were not run"),
+}
+
+
+def of_tests(tests: pd.DataFrame, metrics: Metrics) -> Markdown:
+    """A sentence for each metric and method: whom it beats, ties with and loses to."""
+    if not len(tests):
+        return Markdown("No pair of these methods could be tested.")
+    tests = tests.reset_index(drop=True)
+    tests = tests.drop(columns=["ours", "theirs", "conditions"], errors="ignore")
+    tests = tests.join(frames.sides(tests))
+    sentences = []
+    for (name, ours), own in tests.groupby(["metric", "ours"], sort=False):
+        shared, rest = frames.shared_and_own(own.conditions)
+        own = own.assign(where=[plain(each) for each in rest])
+        decimals = metrics[name].decimals
+        if own.theirs.is_unique:
+            outcomes = _by_outcome(own, decimals)
+        else:
+            outcomes = "; it ".join(_by_setting(t) for _, t in own.groupby("theirs", sort=False))
+        label = frames.in_sentence(metrics[name]) + (f" ({plain(shared)})" if shared else "")
+        sentences.append(fill("By {}, {} {}.", label, ours, outcomes))
+    return Markdown(joined(*sentences))
+
+
+def _by_outcome(tests: pd.DataFrame, decimals: int) -> str:
+    """For one test against each rival."""
+    clauses = []
+    for outcome, verb in _VERBS.items():
+        own = tests[tests.outcome == outcome].sort_values("difference", key=abs, kind="stable")
+        sizes = [fixed(each, decimals, "+") for each in own.difference]
+        rivals = [f"{name} ({size})" for name, size in zip(own.theirs, sizes, strict=True)]
+        if len(own) > NAMED:
+            clauses.append(f"{verb} {len(own)} others, of which the nearest is {rivals[0]}")
+        elif len(own):
+            clauses.append(f"{verb} {listed(rivals)}")
+    return "; it ".join(clauses)
+
+
+def _by_setting(tests: pd.DataFrame) -> str:
+    """For tests against one rival at several settings."""
+    clauses: list[str] = []
+    for outcome, verb in _VERBS.items():
+        places = list(tests["where"][tests.outcome == outcome])
+        rival = "it" if clauses else tests.theirs.iloc[0]
+        if len(places) == len(tests):
+            clauses.append(f"{verb} {rival}" + (" throughout" if len(tests) > 1 else ""))
+        elif len(places) > 2:
+            clauses.append(f"{verb} {rival} in {len(places)} of {len(tests)} cases")
+        elif places:
+            clauses.append(f"{verb} {rival} for {' and for '.join(places)}")
+    *first, last = clauses
+    return f"{', '.join(first)}, and {last}" if first else last
+
+
+def of_change(test: Any, metrics: Metrics) -> str:
+    """One test's difference with its outcome, as in "+0.0120 (a significant gain)"."""
+    difference = fixed(test.difference, metrics[test.metric].decimals, "+")
+    return f"{difference} ({_CHANGES[test.outcome]})"
+
+
+def of_verdict(claim: Any) -> Markdown:
+    """What follows "The claim", for a judgement or a row of `study.claims`."""
+    if claim.verdict == "depends":
+        text = f"**depends** on the reading: it holds in {claim.holds} of {claim.readings}"
+        if choices := [f"“{each}”" for each in claim.decided_by]:
+            which = "choice that decides is" if len(choices) == 1 else "choices that decide are"
+            return fill(f"{text}, and the {which} {{}}", listed(choices))
+        return Markdown(text)
+    verdict = "partly reproduced" if claim.verdict == "partly" else claim.verdict
+    text = f"{'was' if verdict == 'not run' else 'is'} **{verdict}**"
+    if claim.readings < 2:
+        return Markdown(text)
+    which = "any" if verdict.startswith("not") else "each"
+    return Markdown(f"{text} under {which} of its {claim.readings} readings")
+
+
+def of_claims(claims: pd.DataFrame) -> Markdown:
+    """How many of the paper's claims have each verdict; nothing if it has none."""
+    counts = claims.verdict[claims.paper.astype(bool)].value_counts()
+    clauses = [
+        f"{counts[verdict]} {one if counts[verdict] == 1 else several}"
+        for verdict, (one, several) in _TALLY.items()
+        if verdict in counts
+    ]
+    if not clauses:
+        return Markdown("")
+    total = f"{counts.sum()} claim{'' if counts.sum() == 1 else 's'}"
+    return Markdown(f"Of the paper's {total}, {listed(clauses)}.")
+
+
+def of_run(study: Study, has_paper: bool) -> Markdown:
+    """What a run's findings rest on: its data, filters and protocol."""
+    data, whole, parameters = study.data, study.unfiltered, study.parameters
+    counts = "{:,} ratings, {:,} users and {:,} items"
+    kind = "the synthetic data set" if data.synthetic else "the data set"
+    sentences = [f"Measured on {kind} {data.name}: {counts.format(len(data), *data.shape)}."]
+    if len(whole) != len(data):
+        filters = described_filters({"min_rating": parameters.min_rating, "core": parameters.core})
+        before = counts.format(len(whole), *whole.shape)
+        sentences.append(f"Before the filters ({filters}) it had {before}.")
+    sentences.append(f"The protocol is {study.protocol.description}.")
+    if has_paper and not study.is_papers_protocol:
+        sentences.append(
+            "That is not the paper's protocol, so these are no verdicts on its tables."
+        )
+    if parameters.quick:
+        sentences.append("This is a quick run, with fewer splits and settings.")
+    return fill("{}", joined(*sentences))
+
+
+def described_filters(filters: dict[str, Any]) -> str:
+    """The filters of a run in words. One whose value is None was not applied."""
+    words = {
+        "min_rating": "ratings of at least {}",
+        "core": "users and items with at least {} ratings",
+    }
+    applied = {name: value for name, value in filters.items() if value is not None}
+    return "; ".join(words[name].format(plain(value)) for name, value in applied.items())
