@@ -5,6 +5,7 @@ A `Fold` is a recipe and holds no ratings, so it is cheap to send to a worker an
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -133,8 +134,8 @@ class ByTime(Protocol):
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if not 0 < self.share < 1:
-            raise InputError(f"The share to test must be between 0 and 1, not {self.share}")
+        if not (isinstance(self.share, Real) and 0 < self.share < 1):
+            raise InputError(f"The share to test must be between 0 and 1, not {self.share!r}")
 
     @property
     def description(self) -> str:
@@ -322,7 +323,10 @@ class ShuffleBlocks:
 
 @dataclass(frozen=True)
 class ShuffleTrust:
-    """A control: random links, with every user's degrees in and out exactly as they were."""
+    """A control: random links, with every user's degrees in and out exactly as they were.
+
+    Each link is offered a swap with another `rounds` times.
+    """
 
     rounds: int = 10
 
@@ -355,12 +359,15 @@ class Parts(NamedTuple):
 
 @dataclass(frozen=True)
 class Fold:
-    """One repeat of a protocol, with any changes to its training part."""
+    """The split that `protocol` makes in this `repeat`, with any `changes` to its training part.
+
+    With `validating`, a part of the training ratings is tested, and the real test set is dropped.
+    """
 
     protocol: Protocol
     repeat: int
     changes: tuple[Change, ...] = ()
-    validating: bool = False  # test on a part of the training ratings, and drop the real test set
+    validating: bool = False
 
     def changed(self, *changes: Change) -> Self:
         """This fold, with these further changes to its training part."""
@@ -385,22 +392,34 @@ class Fold:
 def k_fold(
     data: Dataset, k: int = 5, seed: int = 0, predefined: bool = False
 ) -> Iterator[tuple[Dataset, Dataset]]:
-    """The training and test parts of `k` random folds, or of the data's own."""
+    """The training and test parts of each of `k` folds of `data`, which `seed` draws.
+
+    With `predefined`, the folds are the data's own, if it has `k` of them.
+    """
     return (fold.parts(data)[:2] for fold in KFold(k, seed, predefined).folds())
 
 
 def leave_one_out(
     data: Dataset, repeats: int = 1, seed: int = 0
 ) -> Iterator[tuple[Dataset, Dataset]]:
-    """Training and test parts that hold out one random rating of every user."""
+    """`repeats` pairs of training and test parts of `data`.
+
+    Each tests one rating of every user, which `seed` draws.
+    """
     return (fold.parts(data)[:2] for fold in LeaveOneOut(seed).folds(repeats))
 
 
 def by_time(data: Dataset, share: float = 0.2) -> tuple[Dataset, Dataset]:
-    """The earlier ratings for training, and the latest `share` of them for the test."""
+    """The training and test parts of `data`: the latest `share` of its ratings are tested.
+
+    Equal dates stay on one side, and tags from after the cut are not in the training part.
+    """
     return Fold(ByTime(share), 0).parts(data)[:2]
 
 
 def thin(train: Dataset, keep: float, seed: int = 0) -> Changed:
-    """The ratings kept with probability `keep`, and the rest, for a metric's `exclude`."""
+    """The ratings of `train` that are kept, each with probability `keep`, and the rest.
+
+    `seed` draws them. Give the rest to a metric as `exclude`, so that they are no negatives.
+    """
     return Thin(keep)(train, np.random.default_rng([seed, _CHANGE]))

@@ -52,6 +52,14 @@ def test_recommends_the_best_items_that_the_user_lacks(fitted, parts):
     assert sorted(fitted.recommend(user, n=10_000).item) == sorted(unseen.index)
 
 
+def test_equal_scores_are_listed_by_popularity(fitted, parts):
+    train = parts[0]
+    for user in train.users[np.argsort(train.user_counts)[:3]]:
+        top = fitted.recommend(user, n=50)
+        top["raters"] = train.item_counts[train.item_columns(top.item)]
+        assert top.equals(top.sort_values(["score", "raters"], ascending=False, kind="stable"))
+
+
 def test_recommends_to_a_list_of_users_as_to_each(fitted, sample):
     users = sample.users[[7, 3, 7]]
     together = fitted.recommend(users, n=4)

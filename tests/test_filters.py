@@ -74,6 +74,8 @@ def test_filters_agree_with_pandas(sample, min_rating, core):
 def test_a_filter_that_removes_nothing_changes_nothing(shop, sample):
     assert shop.filtered() is shop
     assert sample.filtered(min_rating=-1).fingerprint == sample.fingerprint
+    published = replace(sample, predefined_folds=5)
+    assert [published.filtered(min_rating=r).predefined_folds for r in (-1, 4)] == [5, 0]
 
 
 def test_a_test_file_does_not_decide_what_is_trained_on(sample):
@@ -94,6 +96,7 @@ def test_a_test_file_does_not_decide_what_is_trained_on(sample):
         ({}, {"min_rating": 4, "core": 3}, "min_rating=4 and core=3 left none"),
         ({}, {"core": 0}, "at least 1"),
         ({}, {"core": 2.5}, "whole number"),
+        ({}, {"core": True}, "whole number"),
         ({}, {"min_rating": "4"}, "a number"),
         ({"one_class": True}, {"min_rating": 4}, "leave min_rating out"),
         ({"given_test": np.arange(9) == 0}, {"min_rating": 4}, "none of the test file's 1"),

@@ -72,6 +72,7 @@ def vandalise(train):
     train.matrix.indices[:] = 0
     train.rows[:] = 0
     train.item_counts[:] = 0
+    train.user_counts[::2] = 0
     train.trust.indices[:] = 0
     train.blocks.indices[:] = 0
     train.tags["tag"] = "gone"
@@ -95,6 +96,23 @@ def test_nothing_that_a_readers_model_does_reaches_the_data(parts):
     assert (train.matrix != parts[0].matrix).nnz == 0 and train.binary.sum() == len(train)
     assert vandal.recommend(user).equals(expected[0])
     assert metrics.auc(vandal, train, test).mean == expected[1]
+    assert np.array_equal(vandal.fitted_on.user_counts, train.user_counts)  # Kendall's tau reads it
+    with pytest.raises(InputError, match="both the training and the test set"):
+        metrics.auc(vandal, test, train)
+
+
+def test_a_model_that_edits_the_positions_it_is_asked_about_changes_no_metric(parts):
+    class Careless(models.Biases):
+        def predict_pairs(self, rows, columns):
+            predictions = super().predict_pairs(rows, columns)
+            rows[:] = columns[:] = 0
+            return predictions
+
+    train, test = copy.deepcopy(parts)
+    careless, honest = Careless().fit(train), models.Biases().fit(train)
+    for metric in (metrics.rmse, metrics.auc):
+        assert metric(careless, train, test).mean == metric(honest, train, test).mean
+    assert test.ratings.equals(parts[1].ratings)
 
 
 def test_only_a_function_among_the_settings_costs_a_built_in_model_a_copy(sample):

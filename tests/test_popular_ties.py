@@ -86,6 +86,15 @@ def test_the_metrics_judge_the_order_of_its_scores_on_their_fast_paths(parts, in
     assert wrapper.recommend(train.users).item.equals(plain.recommend(train.users).item)
 
 
+@pytest.mark.parametrize("users", ["all", "new"])
+def test_a_masked_item_stays_masked(parts, users):
+    train = parts[0]
+    table = np.zeros(train.shape)
+    table[:, 5:] = -np.inf
+    listed = models.PopularTies(Table(table), users).fit(train).recommend(train.users).item
+    assert set(listed) == set(train.items[:5])
+
+
 def test_it_wraps_only_a_ranker():
     with pytest.raises(InputError, match="Ranker"):
         models.PopularTies(models.Mean())

@@ -155,7 +155,7 @@ def test_data_that_cannot_be_split_stops_a_study_at_once(dated, protocol, change
     assert not isinstance(refusal.value, CannotRun)
 
 
-@pytest.mark.parametrize("share", [0, 1, 20, float("nan")])
+@pytest.mark.parametrize("share", [0, 1, 20, float("nan"), "0.2"])
 def test_the_share_is_checked(share):
     with pytest.raises(InputError, match="between 0 and 1"):
         splits.ByTime(share)

@@ -37,9 +37,7 @@ class Dataset:
     times_problem: str | None = None  # why the file's dates could not be read, if they could not
     given_test: np.ndarray | None = None  # True for the ratings of the user's own test file
     decompositions: dict[str, Decomposition] = field(default_factory=dict)
-    tags: pd.DataFrame | None = (
-        None  # column, tag, count, row (-1 for no user), time (NaT for none)
-    )
+    tags: pd.DataFrame | None = None  # column, tag, count, row (or -1), time (or NaT)
     summaries: pd.Series | None = None  # one text per item, in matrix order; "" for none
     trust: sparse.csr_array | None = None  # 1 where the row's user trusts the column's; no loops
     titles: pd.Series | None = None  # one per item, for display only

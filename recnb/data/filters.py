@@ -41,7 +41,8 @@ def filtered(data: Dataset, min_rating: float | None, core: int | None) -> Datas
         items |= data.item_counts == 0
     kept = _renumbered(kept, users, items)
     note = f"filters: {' and '.join(steps)} left {_counts(kept)}, of {_counts(data)}."
-    return replace(kept, notes=(*data.notes, note))
+    folds = data.predefined_folds if is_kept.all() else 0  # they are places in the whole file
+    return replace(kept, notes=(*data.notes, note), predefined_folds=folds)
 
 
 def _check(data: Dataset, min_rating: Any, core: Any) -> None:
@@ -53,7 +54,8 @@ def _check(data: Dataset, min_rating: Any, core: Any) -> None:
                 f"min_rating needs rating values, and {data.name} only says who has which item: "
                 "leave min_rating out"
             )
-    if core is not None and not (isinstance(core, Integral) and int(core) >= 1):
+    is_whole = isinstance(core, Integral) and not isinstance(core, bool)
+    if core is not None and not (is_whole and core >= 1):
         raise InputError(f"core must be a whole number of at least 1, not {core!r}")
 
 

@@ -12,6 +12,8 @@ from scipy import sparse
 
 from recnb.data.dataset import Dataset, is_many
 from recnb.errors import CannotRun, Diverged, InputError
+from recnb.metrics.scores import dense_scores
+from recnb.metrics.top import top_items
 from recnb.models import storage
 from recnb.models.settings import Configurable
 
@@ -26,7 +28,7 @@ _FACTORS = ("user_factors", "item_factors")
 
 class _Fitted(NamedTuple):
     train: Dataset  # what `fit` was given
-    examples: Dataset  # what `learn` was given
+    examples: Dataset  # what `learn` was given, before any edit
 
 
 class Model(Configurable):
@@ -63,17 +65,22 @@ class Model(Configurable):
         )
 
     def fit(self, train: Dataset) -> Self:
-        """Learn from the training part `train`, forgetting any earlier fit. Returns the model."""
+        """Learn from `train`, a `Dataset`, and forget any earlier fit. Returns the model.
+
+        `train` is left as it is: a model of your own learns from a copy, which it may edit.
+        """
         examples = self._part_to_learn_from(train)
         if not len(examples):
             raise CannotRun(f"{type(self).__name__} has no training ratings to learn from")
-        if self._runs_a_readers_code():
-            examples = deepcopy(examples)  # so that no edit reaches a metric or another model
         self._fitted = None
-        self.learn(examples)
+        self.learn(self._private(examples))
         self._check_learned(examples)
-        self._fitted = _Fitted(train, examples)
+        self._fitted = _Fitted(train, self._private(examples))
         return self
+
+    def _private(self, data: Dataset) -> Dataset:
+        """A copy for a reader's code, so that its edits reach no metric and no other model."""
+        return deepcopy(data) if self._runs_a_readers_code() else data
 
     def _part_to_learn_from(self, train: Dataset) -> Dataset:
         return train
@@ -88,31 +95,18 @@ class Model(Configurable):
 
     @property
     def fitted_on(self) -> Dataset:
-        """The data that `learn` was given."""
+        """The data that `learn` was given, without any edits that it made."""
         return self._require_fit().examples
 
     def require_finite(self, *arrays: Any) -> None:
-        """Raise `Diverged` if any of these arrays holds NaN or an infinity."""
+        """Raise `Diverged` if any of the `arrays` holds NaN or an infinity."""
         if not all(np.isfinite(array).all() for array in arrays):
             remedy = ": lower learning_rate" if hasattr(self, "learning_rate") else ""
             raise Diverged(f"{self!r} reached a value that is not finite{remedy}")
 
-    def checked_scores(self, rows: np.ndarray) -> np.ndarray:
-        """`score_rows` as a dense array, with its shape checked, and with no NaN or +inf."""
-        shape = len(rows), len(self.fitted_on.items)
-        scores: Any = self.score_rows(rows.copy())
-        scores = scores.toarray() if sparse.issparse(scores) else np.asarray(scores)
-        if scores.shape != shape or scores.dtype.kind not in "biuf":
-            raise InputError(
-                f"{type(self).__name__}.score_rows must give numbers of shape {shape}, rows by "
-                f"items, not {scores.dtype} of shape {scores.shape}"
-            )
-        self.require_finite(scores.max(initial=0))  # -inf only masks an item
-        return scores
-
     def scores(self, users: Any) -> np.ndarray:
         """An array of these users, by id, by `data.items`; higher is better."""
-        return self.checked_scores(self.fitted_on.user_rows(users))
+        return dense_scores(self, self.fitted_on.user_rows(users))
 
     def recommend(self, user: Any, n: int = 10) -> pd.DataFrame:
         """The `n` best items that `user` has not rated, best first; ties go to the more popular.
@@ -159,19 +153,6 @@ class Model(Configurable):
         The file appears whole or not at all. It replaces a saved model, and no other file.
         """
         storage.save(self, path)
-
-
-def top_items(
-    model: Model, rows: np.ndarray, n: int, known: sparse.csr_array, popularity: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Rows by `n`: the best columns outside `known`, and their scores; -inf once they run out."""
-    columns, best = np.zeros((len(rows), n), dtype=int), np.zeros((len(rows), n))
-    for place, row in enumerate(rows):
-        scores = model.checked_scores(np.array([row]))[0].astype(float)
-        scores[known.indices[known.indptr[row] : known.indptr[row + 1]]] = -np.inf
-        columns[place] = np.lexsort((-popularity, -scores))[:n]
-        best[place] = scores[columns[place]]
-    return columns, best
 
 
 def _list_length(n: Any, train: Dataset) -> int:

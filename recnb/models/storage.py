@@ -44,7 +44,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         with Path(path).expanduser().open("rb") as file:
             if file.read(len(_MARK)) != _MARK:
                 raise InputError(f"{path} is no model that model.save(path) wrote")
-            saved, running = file.readline().strip().decode(), version("recnb")
+            saved, running = file.readline().strip().decode(errors="replace"), version("recnb")
             if saved != running:
                 raise InputError(
                     f"{path} was saved by recnb {saved}, and this is {running}: "

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from recnb.data.dataset import Dataset
+from recnb.metrics.scores import dense_scores
 from recnb.models.base import Ranker
 from recnb.models.baselines.knn import ItemKNN
 from recnb.models.baselines.sparse_ranker import SparseFactors
@@ -49,9 +50,10 @@ class PopularTies(Ranker):
             self.right_and_counts = self._above_counts(self.right)
 
     def score_rows(self, rows: np.ndarray) -> np.ndarray:
-        scores = self.ranker.checked_scores(rows)
+        scores = dense_scores(self.ranker, rows)
         if self.users == "new":
-            return np.where(self.is_new[rows, None], self.counts, scores)
+            is_masked = scores == -np.inf
+            return np.where(self.is_new[rows, None] & ~is_masked, self.counts, scores)
         return scores
 
     def item_similarities(self, column: int) -> np.ndarray:
