@@ -61,6 +61,16 @@ class Rows:
     def __init__(self, values: np.ndarray) -> None:
         self.table, self.width = padded(values)
         self._columns = values.shape[1]
+        self._numba_type_ = _RowsType(len(self.width))
+
+    @classmethod
+    def normal(
+        cls, random: np.random.Generator, height: int, columns: int, deviation: float
+    ) -> "Rows":
+        """Starting values, drawn around 0 with this standard deviation."""
+        rows = cls(random.standard_normal((height, columns), np.float32))
+        rows.table *= deviation
+        return rows
 
     @property
     def values(self) -> np.ndarray:
@@ -251,7 +261,6 @@ class _RowsModel(models.StructModel):
 
 
 extending.make_attribute_wrapper(_RowsType, "table", "table")
-extending.typeof_impl.register(Rows)(lambda rows, _: _RowsType(len(rows.width)))
 
 
 @extending.unbox(_RowsType)

@@ -12,11 +12,13 @@ from recnb.models.extensions.icpmf_plus import ICPMFPlus
 from recnb.models.extensions.soccf_plus import SOCCFPlus
 from recnb.models.factorization.bayesian_mf import BayesianMF
 from recnb.models.factorization.biased_mf import BiasedMF
+from recnb.models.factorization.bpr import BPR
 from recnb.models.factorization.cpmf import CPMF
 from recnb.models.factorization.icpmf import ICPMF
-from recnb.models.factorization.occf import OCCF, SOCCF
+from recnb.models.factorization.occf import OCCF
 from recnb.models.factorization.pmf import PMF
 from recnb.models.factorization.pure_svd import PureSVD
+from recnb.models.factorization.soccf import SOCCF
 from recnb.models.factorization.svd_plus_plus import SVDPlusPlus
 from recnb.models.factorization.wals import WALS
 from recnb.models.graph.laplacian import CommuteTime, FirstPassageTime, LPlus, PCACommuteTime
@@ -42,6 +44,7 @@ __all__ = [
     "OCCF",
     "SOCCF",
     "WALS",
+    "BPR",
     "CommuteTime",
     "DependencyNetwork",
     "ExponentialDiffusion",

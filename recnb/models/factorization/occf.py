@@ -1,46 +1,59 @@
-"""One-class matrix factorisation by stochastic gradient descent, with and without trust links.
+"""One-class matrix factorisation by stochastic gradient descent.
 
-Li and Li's equations (2) and (7), as read from their prose: our copy has lost the formulas.
+Li and Li's equation (2), as read from their prose: our copy has lost the formulas.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from recnb.compiled.vectors import padded
+from recnb.compiled.vectors import Rows
 from recnb.data.dataset import Dataset
-from recnb.errors import CannotRun, TooLarge
-from recnb.features.similarity import centred
-from recnb.machine import kernel, require_memory
+from recnb.machine import kernel
 from recnb.models.base import Count, Natural, NonNegative, Positive, Ranker, Share
-from recnb.models.factorization import sgd
+from recnb.models.factorization.sampling import AHEAD, Block, Sampler, mark_own, require_room
 
 USER_DEVIATION, ITEM_DEVIATION = 0.05, 0.01  # of the starting values
-MOST_FACTORS = 2048  # a row is compiled as straight-line code
-BLOCK_SAMPLES = 2**16  # drawn at once: few enough to stay in the processor's cache
+
+
+class Rates(NamedTuple):
+    """The learning rate times a positive's weight, times a negative's, and times lambda."""
+
+    positive: np.float32
+    negative: np.float32
+    decay: np.float32
 
 
 @dataclass
 class OCCF(Ranker):
     """Weighted low-rank approximation of the 0/1 matrix R (Pan et al. 2008; equation 2).
 
-    Each of the `iterations` rounds visits the users in a random order. For each positive it draws
-    H = `negatives` items uniformly, drops any that the user has, and takes one gradient step on
+    Each round visits the users in a random order. For each positive it draws H items uniformly,
+    drops any that the user has, and takes one gradient step on
 
         1/2 sum over those samples of  w (R_ij - U_i . V_j)^2 + lambda (|U_i|^2 + |V_j|^2),
 
-    where w is 1 for the positive and `theta` for the rest. A user with n_i of the N items draws
+    where w is 1 for the positive and theta for the rest. A user with n_i of the N items draws
     each missing cell c_ij = H n_i / N times a round, so with c_ij = 1 on positives this minimises
 
         1/2 sum_ij c_ij [w_ij (R_ij - U_i . V_j)^2 + lambda (|U_i|^2 + |V_j|^2)],
 
-    which weighs missing cells far less than equation 2 does. `theta=1` is the paper's PMF.
+    which weighs missing cells far less than equation 2 does. A user with no ratings keeps their
+    starting vector, and an item with none is only ever a negative.
 
-    The users' vectors start around a common mean of length `start_offset`, equal in every entry,
-    and the items' around 0. A user with no ratings keeps their starting vector; with `fallback`
-    they get the items in order of popularity instead.
+    Settings:
+        factors: The length of each user's and item's vector.
+        theta: The weight of a missing cell. 1 gives the paper's PMF.
+        regularization: Lambda, applied at every sample.
+        negatives: H, the items drawn for each positive.
+        learning_rate: The size of a gradient step.
+        iterations: The number of rounds.
+        start_offset: The length of the mean around which the users' vectors start, equal in every
+            entry. The items' vectors start around 0.
+        fallback: Whether a user with no ratings gets the items in order of popularity.
+        seed: Of the starting values and the samples.
     """
 
     factors: Count = 10
@@ -54,125 +67,70 @@ class OCCF(Ranker):
     seed: Natural = 0
 
     grid = {
-        "learning_rate": [0.01, 0.025, 0.05, 0.15, 0.3, 0.6],
-        "negatives": [1, 2, 5, 10, 20, 40, 80, 160],
+        "learning_rate": [0.01, 0.025, 0.05, 0.1, 0.15, 0.3, 0.6],
+        "negatives": [1, 2, 5, 10, 20, 40],
         "start_offset": [0.0, 0.11, 0.3, 0.6, 1.2, 2.4, 4.8],
+        "regularization": [0.001, 0.004, 0.008, 0.015625, 0.03, 0.06, 0.12],
+        "factors": [2, 5, 10, 20, 40, 80],
     }
 
     def learn(self, train: Dataset) -> None:
-        name, group = type(self).__name__, 1 + self.negatives
-        counts, active = train.user_counts, np.flatnonzero(train.user_counts)
-        size = BLOCK_SAMPLES + int(counts.max()) * group + sgd.AHEAD
-        require_memory(name, 12.0 * sum(train.shape) * self.factors + 4.0 * size)
-        if self.factors > MOST_FACTORS:
-            raise TooLarge(f"{name} takes at most {MOST_FACTORS} factors, not {self.factors}")
-        social_step = self._social_step(train)
+        require_room(type(self).__name__, train, self.factors, self.negatives)
         random = np.random.default_rng(self.seed)
-        of_users, of_items = (random.standard_normal((n, self.factors), "f4") for n in train.shape)
-        U, width = padded(self.start_offset / self.factors**0.5 + USER_DEVIATION * of_users)
-        V, _ = padded(ITEM_DEVIATION * of_items)
-        owned = train.matrix.indptr.astype(np.int64), train.matrix.indices.astype(np.int32)
-        is_own, samples = np.zeros(len(V), dtype=bool), np.zeros(size, dtype=np.int32)
-        settings = np.array([self.learning_rate, self.theta, self.regularization], np.float32)
-        for _ in range(self.iterations):
-            order = random.permutation(active)
-            blocks = np.cumsum(counts[order] * group) // BLOCK_SAMPLES
-            for users in np.split(order, np.flatnonzero(np.diff(blocks)) + 1):
-                state = random.integers(2**64, dtype=np.uint64)
-                sgd.draw(users, *owned, is_own, self.negatives, state, samples)
-                drawn = users, counts[users], samples, self.negatives
-                if not sgd.descend(U, V, *drawn, settings, width):
-                    self.require_finite(np.nan)
-            social_step(U, width)
-        self.user_factors, self.item_factors = (x[:, : self.factors].copy() for x in (U, V))
+        U = Rows.normal(random, len(train.users), self.factors, USER_DEVIATION)
+        V = Rows.normal(random, len(train.items), self.factors, ITEM_DEVIATION)
+        U.values[:] += self.start_offset / self.factors**0.5
+        sampler = Sampler(train, self.negatives, random)
+        rate, theta, penalty = np.float32([self.learning_rate, self.theta, self.regularization])
+        rounds = (sampler.draw_round() for _ in range(self.iterations))
+        self._descend(train, U, V, rounds, Rates(rate, rate * theta, rate * penalty))
+        self.user_factors, self.item_factors = map(np.ascontiguousarray, (U.values, V.values))
         if self.fallback:  # one more factor, and the only one of the users with no ratings
-            self.user_factors[counts == 0] = 0
-            self.user_factors = np.c_[self.user_factors, counts == 0]
-            self.item_factors = np.c_[
-                self.item_factors, (train.item_counts / len(train)).astype("f4")
-            ]
+            is_new, popularity = train.user_counts == 0, train.item_counts / len(train)
+            self.user_factors[is_new] = 0
+            self.user_factors = np.column_stack([self.user_factors, is_new])
+            self.item_factors = np.column_stack([self.item_factors, popularity.astype(np.float32)])
 
-    def _social_step(self, train: Dataset) -> Callable[[np.ndarray, tuple], None]:
-        return lambda U, width: None
+    def _descend(
+        self, train: Dataset, U: Rows, V: Rows, rounds: Iterator[Iterator[Block]], rates: Rates
+    ) -> None:
+        for blocks in rounds:
+            for block in blocks:
+                self.require_finite(descend(U, V, block, rates))
 
 
-Similarity = Literal["nss", "vss", "pcc", "one"]
+@kernel(inline="always")
+def step(u: Any, V: Rows, block: Block, first: int, rates: Rates) -> Any:
+    """One gradient step on the positive at `first` and its negatives. Moves V; gives the new u.
 
-
-@dataclass
-class SOCCF(OCCF):
-    """OCCF that draws each user towards those they trust (equation 7). It adds to the loss
-
-        beta/2 sum over links (i, f) of  Sim(i, f) |U_i - U_f|^2.
-
-    After each round, every link takes one step, in a random order, with Sim held fixed. With
-    s = learning_rate beta Sim, each end moves the share s / (1 + 2 s) of the way to the other:
-    the gradient step when s is small, and stable however large beta or a user's degree is.
-
-    `similarity` is "nss", (1 + cosine) / 2 of the two current vectors, or one of those that
-    `link_similarities` describes. A user with no ratings is moved by their links alone.
+    The samples share one u, so the processor can work on them all at once.
     """
-
-    beta: NonNegative = 0.01
-    similarity: Similarity = "nss"
-
-    grid = {**OCCF.grid, "beta": [0.0, 0.001, 0.01, 0.1, 1.0, 10.0]}
-
-    def _social_step(self, train: Dataset) -> Callable[[np.ndarray, tuple], None]:
-        trust = train.require("trust", type(self).__name__).tocoo()
-        # Past a million, a step already takes both ends to their midpoint.
-        strength = min(self.learning_rate * self.beta, 1e6)
-        strengths = strength * link_similarities(train, self.similarity)
-        # A stream of its own, so that the samples are OCCF's whatever beta is.
-        order = np.random.default_rng([self.seed, 1]).permutation(np.flatnonzero(strengths))
-        links = np.column_stack([trust.row, trust.col]).astype(np.int32)[order]
-        strengths = strengths[order].astype(np.float32)
-        return lambda U, width: sgd.attract(U, links, strengths, self.similarity == "nss", width)
-
-
-def link_similarities(train: Dataset, similarity: Similarity) -> np.ndarray:
-    """The part of Sim that training does not change, for each stored entry of `train.trust`.
-
-    "vss" is the cosine of two users' ratings of their common items (of their whole rows, on
-    one-class data), and no less than 0. "pcc" is that cosine after taking off each user's mean,
-    mapped to [0, 1]. Both are 0 where undefined. The others give 1.
-    """
-    trust = train.require("trust", "A similarity of friends").tocoo()
-    if similarity in ("nss", "one"):
-        return np.ones(trust.nnz)
-    if similarity == "pcc" and train.one_class:
-        raise CannotRun("Pearson's correlation needs rating values, and this data has none")
-    ratings = centred(train.matrix) if similarity == "pcc" else train.matrix
-    layout = ratings.indptr, ratings.indices, ratings.data, len(train.items)
-    product, left, right = _common_sums(trust.row, trust.col, *layout)
-    if train.one_class:
-        left, right = train.user_counts[trust.row], train.user_counts[trust.col]
-    is_defined = left * right > 0
-    cosine = product / np.sqrt(np.where(is_defined, left * right, 1))
-    return is_defined * np.clip((1 + cosine) / 2 if similarity == "pcc" else cosine, 0, 1)
+    moved, shrink = u, np.float32(0)
+    target, rate = np.float32(1), rates.positive
+    for place in range(first, first + block.group):
+        V.prefetch(block.items[np.uint64(place + AHEAD)])
+        item = block.items[np.uint64(place)]
+        if place == first or not block.is_own[item]:
+            v = V[item]
+            error = rate * (target - u @ v)
+            V[item] = v + error * u - rates.decay * v
+            moved += error * v
+            shrink += rates.decay
+        target, rate = np.float32(0), rates.negative
+    return moved - shrink * u
 
 
 @kernel()
-def _common_sums(
-    sources: np.ndarray,
-    targets: np.ndarray,
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    values: np.ndarray,
-    items: int,
-) -> np.ndarray:
-    """For each link, the sums of x y, x^2 and y^2 over the items that both ends rated."""
-    sums = np.zeros((3, len(sources)))
-    rater, rating = np.full(items, -1), np.zeros(items)
-    for link in range(len(sources)):
-        user, friend = sources[link], targets[link]
-        if link == 0 or user != sources[link - 1]:
-            for k in range(indptr[user], indptr[user + 1]):
-                rater[indices[k]], rating[indices[k]] = user, values[k]
-        for k in range(indptr[friend], indptr[friend + 1]):
-            if rater[indices[k]] == user:
-                x, y = rating[indices[k]], values[k]
-                sums[0, link] += x * y
-                sums[1, link] += x * x
-                sums[2, link] += y * y
-    return sums
+def descend(U: Rows, V: Rows, block: Block, rates: Rates) -> float:
+    """Take every step of a block. Gives the sum of its users' |u|^2, which shows a divergence."""
+    squares = 0.0
+    for turn, user in enumerate(block.users):
+        U.prefetch(block.users[min(turn + 2, len(block.users) - 1)])
+        mark_own(block, turn, True)
+        u = U[user]
+        for first in range(block.starts[turn], block.starts[turn + 1], block.group):
+            u = step(u, V, block, first, rates)
+        U[user] = u
+        mark_own(block, turn, False)
+        squares += u @ u
+    return squares
