@@ -30,6 +30,7 @@ LANES = REGISTER_BYTES // 4  # of float32
 intrinsic: Any = extending.intrinsic  # its own annotations miscount the arguments
 # Not strict, or Numba would want the annotations of a function on the lambda that it returns.
 overload: Any = partial(extending.overload, strict=False)
+overload_method: Any = partial(extending.overload_method, strict=False)  # type: ignore[call-arg]
 
 
 def registers(count: int) -> tuple[int, ...]:
@@ -293,7 +294,7 @@ def _set_row(rows: Any, row: Any, vector: Any) -> Any:
     return lambda rows, row, vector: store(rows.table, np.intp(row) * size, vector)
 
 
-@extending.overload_method(_RowsType, "prefetch", strict=False)
+@overload_method(_RowsType, "prefetch")
 def _prefetch_row(rows: Any, row: Any) -> Any:
     size, width = rows.count * LANES, registers(rows.count)
     return lambda rows, row: prefetch(rows.table, np.intp(row) * size, width)

@@ -56,7 +56,9 @@ def _cosines(
     products: np.ndarray, left: np.ndarray, right: np.ndarray, undefined: float
 ) -> np.ndarray:
     lengths = np.sqrt(left * right)
-    return np.divide(products, lengths, out=np.full(len(products), float(undefined)), where=lengths > 0)
+    return np.divide(
+        products, lengths, out=np.full(len(products), float(undefined)), where=lengths > 0
+    )
 
 
 def _common_sums(

@@ -81,9 +81,9 @@ class OCCF(Ranker):
         V = Rows.normal(random, len(train.items), self.factors, ITEM_DEVIATION)
         U.values[:] += self.start_offset / self.factors**0.5
         sampler = Sampler(train, self.negatives, random)
-        rate, theta, penalty = np.float32([self.learning_rate, self.theta, self.regularization])
+        rates = self.learning_rate * np.array([1, self.theta, self.regularization])
         rounds = (sampler.draw_round() for _ in range(self.iterations))
-        self._descend(train, U, V, rounds, Rates(rate, rate * theta, rate * penalty))
+        self._descend(train, U, V, rounds, Rates(*rates.astype(np.float32)))
         self.user_factors, self.item_factors = map(np.ascontiguousarray, (U.values, V.values))
         if self.fallback:  # one more factor, and the only one of the users with no ratings
             is_new, popularity = train.user_counts == 0, train.item_counts / len(train)

@@ -73,8 +73,8 @@ def mark_own(block: Block, turn: int, value: bool) -> None:
 def _draw(block: Block, indptr: np.ndarray, indices: np.ndarray, state: np.uint64) -> None:
     """Fill `block.items`. The users' items, in `indices`, are shuffled in place."""
     items, bits = block.items, _random_bits(state, len(block.items))
-    for place in range(len(items)):
-        items[place] = _below(bits[place], len(block.is_own))
+    for k in range(len(items)):
+        items[k] = _below(bits[k], len(block.is_own))
     place = np.uint64(0)
     for user in block.users:
         stop = indptr[user + 1]

@@ -137,7 +137,7 @@ def _solve(
     one, zero = np.float32(1), 0 * diagonals[1]
     for row in range(start, stop):
         low, high = starts[row], starts[row + 1]
-        count = np.int64(high - low)
+        count = int(np.int64(high - low))
         x = _rotated(moving, row, basis) if count > _STEPS else zero
         residual = -diagonals[0] * x
         for k in range(low, high):
