@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from recnb.compiled.products import layout
-from recnb.machine import kernel, map_blocks, rows_per_block
+from recnb.machine import kernel, map_blocks, require_memory, rows_per_block
 
 _LOT_BITS = 20  # the last bits of a similarity are rounded away, and its lot takes their place
 _NOISE = 1e-12  # a sum this small beside its terms is a zero that failed to cancel
@@ -17,9 +17,10 @@ def unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
 
 
 def row_scaled(matrix: sparse.csr_array) -> sparse.csr_array:
-    """Rows that sum to 1. Rows of zeros stay so."""
+    """Rows whose absolute values sum to 1. Rows of zeros stay so."""
     matrix = sparse.csr_array(matrix, dtype=float)
-    return _divided(matrix, matrix.sum(axis=1))
+    sizes = sparse.csr_array((np.abs(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
+    return _divided(matrix, sizes.sum(axis=1))
 
 
 def centred(matrix: sparse.csr_array) -> sparse.csr_array:
@@ -41,18 +42,27 @@ def _with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_arr
     return sparse.csr_array((values, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
 
 
+def require_neighbours_fit(
+    name: str, left: sparse.csr_array, right: sparse.csr_array, k: int | None
+) -> None:
+    """Refuse by `name` if the result of `nearest(left, right, k)` might not fit in memory."""
+    paths = (left != 0) @ np.diff(right.indptr).astype(float)
+    width = right.shape[1]
+    require_memory(name, 24 * np.minimum(paths, width if k is None else min(k, width)).sum())
+
+
 def nearest(
-    left: sparse.csr_array, right: sparse.csr_array, k: int, seed: int = 0
+    left: sparse.csr_array, right: sparse.csr_array, k: int | None, seed: int = 0
 ) -> sparse.csr_array:
     """The `k` largest positive entries in each row of `left @ right`, which is never formed.
 
     Entries are rounded to about ten digits, so that rounding noise decides nothing, and equal ones
-    are then chosen by a seeded lot. The diagonal is left out.
+    are then chosen by a seeded lot. The diagonal is left out. `k=None` keeps all.
     """
     if left.shape[1] != right.shape[0]:
         raise ValueError(f"Matrices of shapes {left.shape} and {right.shape} have no product")
     height, width = left.shape[0], right.shape[1]
-    k = min(k, width)
+    k = width if k is None else min(k, width)
     if k < 1 or not height:
         return sparse.csr_array((height, width))
     first, second = layout(left, float), layout(right, float)

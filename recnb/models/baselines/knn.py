@@ -8,27 +8,20 @@ from scipy import sparse
 
 from recnb.data.dataset import Dataset
 from recnb.errors import CannotRun
-from recnb.features.similarity import centred, nearest, unit_rows
-from recnb.machine import require_memory
+from recnb.features.similarity import centred, nearest, require_neighbours_fit, unit_rows
 from recnb.models.base import Count, Natural
 from recnb.models.baselines.sparse_ranker import SparseFactors, SparseRanker
 
 
 @dataclass
 class _KNN(SparseRanker):
-    """Keeps the `neighbours` most similar others, if their similarity is positive.
+    """The search for neighbours, which is the same for users and for items."""
 
-    Each `similarity` is the cosine of two whole vectors, with 0 for a missing rating. "cosine"
-    takes every rating as 1; "pearson" first takes each vector's own mean off its ratings;
-    "adjusted_cosine" takes off the other side's: the user's mean, when items are compared.
-    `seed` draws the lots between equally similar neighbours.
-    """
-
-    neighbours: Count = 50
+    neighbours: Count | None = 50
     similarity: Literal["cosine", "pearson", "adjusted_cosine"] = "cosine"
     seed: Natural = 0
 
-    grid = {"neighbours": [5, 10, 20, 50, 100, 200, 500, 1000, 2000]}
+    grid = {"neighbours": [5, 10, 20, 50, 100, 200, 500, 1500, 5000, None]}
 
     def _neighbours(self, train: Dataset, ratings: sparse.csr_array) -> sparse.csr_array:
         name = type(self).__name__
@@ -43,8 +36,7 @@ class _KNN(SparseRanker):
             vectors = centred(ratings) if self.similarity == "pearson" else centred(ratings.T).T
         vectors = unit_rows(vectors)
         others = vectors.T.tocsr()
-        met = (vectors != 0) @ np.diff(others.indptr).astype(float)
-        require_memory(name, 24 * np.minimum(met, min(self.neighbours, len(met))).sum())
+        require_neighbours_fit(name, vectors, others, self.neighbours)
         return nearest(vectors, others, self.neighbours, self.seed)
 
 
@@ -53,6 +45,14 @@ class UserKNN(_KNN):
     """An item scores the summed similarity of those of the user's neighbours who have it.
 
     A user with no ratings has no neighbours, and all their scores are 0.
+
+    Args:
+        neighbours: How many of the most similar users to keep, of those whose similarity is
+            positive. None is all.
+        similarity: Each is the cosine of two whole vectors, with 0 for a missing rating. "cosine"
+            takes every rating as 1; "pearson" first takes each user's mean off its ratings, and
+            "adjusted_cosine" each item's.
+        seed: Draws the lots between equally similar neighbours.
     """
 
     def learn(self, train: Dataset) -> None:
@@ -67,6 +67,14 @@ class ItemKNN(_KNN):
     """Each of the user's items adds its similarity to the score of each of its neighbours.
 
     All the scores of a user with no ratings are 0.
+
+    Args:
+        neighbours: How many of the most similar items to keep, of those whose similarity is
+            positive. None is all.
+        similarity: Each is the cosine of two whole vectors, with 0 for a missing rating. "cosine"
+            takes every rating as 1; "pearson" first takes each item's mean off its ratings, and
+            "adjusted_cosine" each user's.
+        seed: Draws the lots between equally similar neighbours.
     """
 
     def learn(self, train: Dataset) -> None:
@@ -74,3 +82,7 @@ class ItemKNN(_KNN):
 
     def sparse_factors(self, rows: np.ndarray) -> SparseFactors:
         return self.fitted_on.binary[rows], self.similarities
+
+    def item_similarities(self, column: int) -> np.ndarray:
+        """The item's similarity to each of its neighbours, and 0 for the other items."""
+        return self.similarities[[column]].toarray()[0]

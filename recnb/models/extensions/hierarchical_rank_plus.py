@@ -9,11 +9,12 @@ from recnb.data.dataset import Dataset
 from recnb.features.similarity import row_scaled, unit_rows
 from recnb.machine import rows_per_block
 from recnb.models.base import Natural, Ranker
-from recnb.models.baselines.linear import Regression
+from recnb.models.baselines.ease import Regression
 from recnb.models.factorization.adam import Adam
 from recnb.models.factorization.wals import factorise
-from recnb.models.graph.links import block_factors, blocks_named, repays_storing
-from recnb.models.graph.walks import HierarchicalRank
+from recnb.features.item_matrices import block_factors, blocks_named
+from recnb.models.graph.hierarchical_rank import HierarchicalRank
+from recnb.models.graph.walk import repays_storing
 
 _LARGEST_SQUARE = 15_000  # a signal that would store a larger square matrix is left out
 # Each as factors, regularization and confidence.

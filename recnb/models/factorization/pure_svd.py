@@ -18,11 +18,14 @@ class PureSVD(Ranker):
 
     Users and items without ratings score exactly 0, as do parts of the rating graph that no
     leading singular vector reaches.
+
+    Args:
+        factors: The rank: how many singular vectors to keep.
     """
 
     factors: Count = 10
 
-    grid = {"factors": [1, 2, 5, 10, 20, 40, 80]}
+    grid = {"factors": [1, 2, 3, 5, 10, 20, 40, 80, 160]}
 
     def learn(self, train: Dataset) -> None:
         users, items = np.flatnonzero(train.user_counts), np.flatnonzero(train.item_counts)

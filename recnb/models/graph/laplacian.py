@@ -143,11 +143,14 @@ class PCACommuteTime(_LaplacianKernel):
 
     Eigenvectors that tie with the first one left out are left out too: any choice among them
     would be arbitrary.
+
+    Args:
+        components: How many eigenvectors to keep.
     """
 
     components: Count = 300
 
-    grid = {"components": [30, 100, 300, 600, 1000]}
+    grid = {"components": [10, 30, 100, 300, 600, 1000, 2000]}
 
     def measure(self, graph: _Graph) -> None:
         largest = int(graph.sizes.max())

@@ -57,13 +57,17 @@ class Katz(_PathKernel):
 
     a is `attenuation` over the largest singular value of R, so the sum converges on any data.
     The shortest path to an item that the user does not have takes 3 steps.
+
+    Args:
+        attenuation: The weight of a link, as a share of the largest at which the sum converges.
+        steps: The length of the longest path counted. None is no limit.
     """
 
     attenuation: Annotated[float, Field(gt=0, lt=1)] = 0.05
     steps: Count | None = None
 
     # Towards 0 the ranking settles, on the number of shortest paths.
-    grid = {"attenuation": [0.5, 0.2, 0.05, 0.015, 0.005]}
+    grid = {"attenuation": [0.95, 0.8, 0.5, 0.2, 0.05, 0.015, 0.005]}
 
     def series(self, gram: np.ndarray) -> np.ndarray:
         if self.steps is not None:
@@ -75,11 +79,15 @@ class Katz(_PathKernel):
 
 @dataclass
 class ExponentialDiffusion(_PathKernel):
-    """exp(aA), where a is `attenuation` over the largest singular value of R."""
+    """exp(aA), where a is `attenuation` over the largest singular value of R.
+
+    Args:
+        attenuation: The larger it is, the more the long paths count; at most 50.
+    """
 
     attenuation: Annotated[float, Field(gt=0, le=50)] = 0.2
 
-    grid = {"attenuation": [1.0, 0.2, 0.06, 0.02]}
+    grid = {"attenuation": [10.0, 3.0, 1.0, 0.2, 0.06, 0.02]}
 
     def series(self, gram: np.ndarray) -> np.ndarray:
         lengths = np.arange(1, 140, 2)

@@ -35,6 +35,13 @@ class HybridRandomField(Ranker):
     of at most `rounds` rounds merges the item's blanket with those of these neighbours, keeps the
     `cap` most dependent items, and learns a network on them. That replaces the old one if the
     item's conditional likelihood rises. All items move at once, so their order does not matter.
+
+    Args:
+        neighbours: The number of other items in the first network; at most 62.
+        cap: The largest number of other items in a merged one; at most 62.
+        rounds: The largest number of rounds of merging.
+        smoothing: The number of imagined users who draw each table's entries to the base rate.
+        seed: Draws the lots between equally dependent items.
     """
 
     neighbours: Width = 8
@@ -46,7 +53,7 @@ class HybridRandomField(Ranker):
     grid = {
         "neighbours": [2, 4, 8, 16, 32, 62],
         "cap": [3, 6, 12, 20, 32],
-        "smoothing": [1.0, 3.0, 10.0, 30.0, 100.0, 300.0],
+        "smoothing": [1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0],
     }
 
     def learn(self, train: Dataset) -> None:

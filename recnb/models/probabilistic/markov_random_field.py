@@ -55,14 +55,20 @@ class MarkovRandomField(Ranker):
     W is symmetric, and links each item to its `neighbours` most dependent ones by chi-square. The
     loss is -sum log P(x_ui | the user's other items) + regularization / 2 sum_(i<j) W_ij^2. One
     imagined user, with half of the item and nothing else, keeps each bias finite.
+
+    Args:
+        neighbours: How many items each item chooses to be linked to.
+        regularization: The penalty on the weights W.
+        iterations: The largest number of L-BFGS iterations.
+        seed: Draws the lots between equally dependent items.
     """
 
     neighbours: Count = 60
     regularization: Positive = 20.0
-    iterations: Count = 100  # of L-BFGS, at most
+    iterations: Count = 100
     seed: Natural = 0
 
-    grid = {"neighbours": [5, 15, 30, 60, 120, 240], "regularization": [0.5, 2.0, 7.0, 20.0, 60.0]}
+    grid = {"neighbours": [5, 15, 30, 60, 120, 240], "regularization": [0.1, 0.5, 2.0, 7.0, 20.0, 60.0, 200.0]}
 
     def learn(self, train: Dataset) -> None:
         name, (users, items) = type(self).__name__, train.shape
@@ -103,3 +109,7 @@ class MarkovRandomField(Ranker):
     def score_rows(self, rows: np.ndarray) -> np.ndarray:
         evidence = (self.fitted_on.binary[rows] @ self.weights).toarray()
         return (evidence + self.biases).round(DECIMALS)
+
+    def item_similarities(self, column: int) -> np.ndarray:
+        """The item's row of W: what having it adds to each item's log-odds."""
+        return self.weights[[column]].toarray()[0]

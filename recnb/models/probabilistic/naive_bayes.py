@@ -15,12 +15,15 @@ from recnb.models.probabilistic.dependence import DECIMALS, base_rates
 class NaiveBayes(Ranker):
     """The log-odds of P(x_i) prod_j P(x_j | x_i), over the items j that the user has or lacks.
 
-    Each P(x_j | x_i) adds `smoothing` to both of its counts; 1 is Laplace's rule.
+    A user without ratings is one who lacks every item.
+
+    Args:
+        smoothing: Added to both counts of each P(x_j | x_i); 1 is Laplace's rule.
     """
 
     smoothing: Positive = 1e-4
 
-    grid = {"smoothing": [1e-12, 1e-9, 1e-6, 1e-4, 0.01, 1.0, 10.0]}
+    grid = {"smoothing": [1e-15, 1e-12, 1e-9, 1e-6, 1e-4, 0.01, 0.1, 1.0, 10.0, 100.0]}
 
     def learn(self, train: Dataset) -> None:
         users, items = train.shape
@@ -50,3 +53,7 @@ class NaiveBayes(Ranker):
 
     def score_rows(self, rows: np.ndarray) -> np.ndarray:
         return (self.fitted_on.binary[rows] @ self.weights + self.biases).round(DECIMALS)
+
+    def item_similarities(self, column: int) -> np.ndarray:
+        """What having this item adds to each item's log-odds."""
+        return self.weights[column].round(DECIMALS)
