@@ -19,7 +19,7 @@ import recnb
 from benchmarks.race import Race, Side
 from recnb import metrics, models, splits
 from recnb.data.dataset import Dataset
-from recnb.models.graph.walks import power_method
+from recnb.models import power_method
 
 
 def wals() -> Iterator[Race]:

@@ -15,7 +15,7 @@ from recnb import metrics, models, splits
 from recnb.errors import CannotRun, InputError
 from recnb.machine import single_threaded
 
-NO_MODELS = {"Model", "Ranker", "Predictor", "load"}
+NO_MODELS = {"Model", "Ranker", "Predictor", "load", "power_method"}
 KINDS = [getattr(models, name) for name in models.__all__ if name not in NO_MODELS]
 PREDICTORS = [kind for kind in KINDS if issubclass(kind, models.Predictor)]
 every_model = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)

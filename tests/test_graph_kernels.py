@@ -144,7 +144,8 @@ def test_a_katz_sum_that_diverges_is_refused():
 @pytest.mark.parametrize(
     ("model", "macro", "micro"), [(models.LPlus(), 90.8, 89.1), (models.Katz(0.05), 88.2, 87.4)]
 )
-def test_movielens_agrees_with_an_independent_dense_computation(real, model, macro, micro):
+def test_movielens_gives_the_recorded_doa(real, model, macro, micro):
+    """The values were recorded, to one decimal, from a dense prototype that is not kept here."""
     folds = splits.k_fold(real("ml-100k"), 5, predefined=True)
     found = [metrics.doa(model.fit(train), train, test) for train, test in folds]
     means = np.mean([(each.macro, each.micro) for each in found], axis=0)

@@ -1,23 +1,15 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from ratings import dataset
 
-from recnb.data.dataset import Dataset
 from recnb.errors import CannotRun, TooLarge
 from recnb.models.baselines.knn import ItemKNN, UserKNN
 
 _ = np.nan
-
-
-def dataset(table):
-    table = np.array(table, dtype=float)
-    ids = [pd.Index([str(k) for k in range(size)]) for size in table.shape]
-    rows, columns = np.array(np.nonzero(~np.isnan(table)), dtype=np.int32)
-    return Dataset(*ids, rows, columns, table[rows, columns])
 
 
 def similarities(table, similarity):
@@ -43,7 +35,7 @@ def test_worked_example():
 @given(
     similarity=st.sampled_from(["cosine", "pearson", "adjusted_cosine"]),
     shape=st.tuples(st.integers(1, 15), st.integers(1, 15)),
-    neighbours=st.integers(1, 20),
+    neighbours=st.integers(1, 20) | st.none(),
     seed=st.integers(0, 99),
 )
 def test_against_the_dense_formulas(similarity, shape, neighbours, seed):
@@ -55,8 +47,9 @@ def test_against_the_dense_formulas(similarity, shape, neighbours, seed):
         model = kind(neighbours, similarity).fit(data)
         kept, whole = model.similarities.toarray(), similarities(vectors, similarity)
         np.testing.assert_allclose(kept, whole * (kept > 0), atol=1e-9)
-        assert (np.count_nonzero(kept, axis=1) <= neighbours).all()
-        best = np.sort(whole)[:, -neighbours:]
+        most = neighbours or len(whole)
+        assert (np.count_nonzero(kept, axis=1) <= most).all()
+        best = np.sort(whole)[:, -most:]
         np.testing.assert_allclose(kept.sum(axis=1), best.sum(axis=1), atol=1e-8)
         expected = kept @ has if kind is UserKNN else has @ kept
         np.testing.assert_allclose(model.scores(data.users), expected)

@@ -5,51 +5,22 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from ratings import all_scores, dataset, drawn, scaled
 from scipy import sparse
 
 import recnb
-from recnb import metrics, splits
-from recnb.data.dataset import Dataset, Decomposition
+from recnb import machine, metrics, splits
 from recnb.errors import CannotRun, InputError, TooLarge
-from recnb.models.baselines.linear import EASE, RP3beta
-from recnb.models.graph import walks
-from recnb.models.graph.links import Links, block_factors
-from recnb.models.graph.walks import (
-    HierarchicalRank,
-    ItemRank,
-    SimRank,
-    TopicalPageRank,
-    power_method,
-)
+from recnb.features import adjusted_cosines, block_factors, co_ratings
+from recnb.models import EASE, HierarchicalRank, ItemRank, SimRank, TopicalPageRank, power_method
+from recnb.models.graph import solvers, walk
+from recnb.models.graph.fast_links import FastLinks
 
 seeds = st.integers(0, 10_000)
 step_counts = st.sampled_from([1, 2, 4, None])
-
-
-def dataset(ratings, **blocks):
-    """From a dense table in which NaN is no rating."""
-    rows, columns = np.nonzero(~np.isnan(ratings))
-    users, items = (pd.Index(np.arange(size).astype(str)) for size in ratings.shape)
-    decompositions = {
-        name: Decomposition(pd.RangeIndex(a.shape[1]), sparse.csr_array(a, dtype=float))
-        for name, a in blocks.items()
-    }
-    return Dataset(users, items, rows, columns, ratings[rows, columns], False, decompositions)
-
-
-def drawn(seed, users=9, items=12):
-    """Ratings of 0 to 5, with an unrated item, a user without ratings and items in no block."""
-    random = np.random.default_rng(seed)
-    ratings = random.integers(0, 6, (users, items)).astype(float)
-    ratings[random.random(ratings.shape) < 0.6] = np.nan
-    ratings[0], ratings[:, 0], ratings[1, 1:3] = np.nan, np.nan, (1, 4)
-    genre, decade = (random.random((items, count)) < 0.4 for count in (3, 2))
-    return ratings, genre, decade
-
-
-def scaled(matrix):
-    totals = np.abs(matrix).sum(axis=1, keepdims=True)
-    return matrix / np.where(totals, totals, 1)
+# Dense ratings take the dense paths, and sparse ones the sparse products and the split solver.
+DENSE, SPARSE = (9, 12, 0.4), (20, 90, 0.035)
+shapes = st.sampled_from([DENSE, SPARSE])
 
 
 def matrices(ratings, negatives="zero", norms="raters"):
@@ -71,16 +42,12 @@ def proximity(blocks):
 def walked(transition, w, steps):
     if steps is None:
         visits = np.linalg.solve(np.eye(len(transition)) - transition.T, w.T).T
-        return visits / np.where(w.any(axis=1), visits.sum(axis=1), 1)[:, None]
+        return visits / np.where(w.any(axis=1), abs(visits.sum(axis=1)), 1)[:, None]
     mass = w
     for _ in range(steps):
         mass = mass @ transition
         mass = mass + (1 - mass.sum(axis=1, keepdims=True)) * w
     return mass
-
-
-def all_scores(model, data):
-    return model.fit(data).scores(data.users)
 
 
 def test_the_worked_example():
@@ -95,12 +62,13 @@ def test_the_worked_example():
 
 @given(
     seeds,
+    shapes,
     step_counts,
     st.sampled_from(["zero", "absolute", "keep"]),
     st.sampled_from(["raters", "co-raters"]),
 )
-def test_hierarchical_rank_is_the_dense_walk(seed, steps, negatives, norms):
-    ratings, genre, decade = drawn(seed)
+def test_hierarchical_rank_is_the_dense_walk(seed, shape, steps, negatives, norms):
+    ratings, genre, decade = drawn(seed, *shape)
     h, s, w = matrices(ratings, negatives, norms)
     transition = 0.7 * (0.3 * h + 0.7 * s) + 0.15 * proximity(genre) + 0.05 * proximity(decade)
     model = HierarchicalRank(0.7, {"genre": 0.15, "decade": 0.05}, 0.3, steps, negatives, norms)
@@ -109,18 +77,19 @@ def test_hierarchical_rank_is_the_dense_walk(seed, steps, negatives, norms):
     np.testing.assert_allclose(scores, walked(transition, w, steps), atol=1e-9)
 
 
-@given(seeds, step_counts)
-def test_item_rank_and_sim_rank_are_the_dense_walks(seed, steps):
-    ratings, _, _ = drawn(seed)
+@given(seeds, shapes, step_counts)
+def test_item_rank_and_sim_rank_are_the_dense_walks(seed, shape, steps):
+    ratings, _, _ = drawn(seed, *shape)
     h, s, w = matrices(ratings)
-    for model, links in ((ItemRank, h), (SimRank, s)):
-        scores = all_scores(model(damping=0.6, steps=steps), dataset(ratings))
+    other = SimRank(negatives="keep", norms="co-raters"), matrices(ratings, "keep", "co-raters")[1]
+    for model, links in ((ItemRank(), h), (SimRank(), s), other):
+        scores = all_scores(model.but(damping=0.6, steps=steps), dataset(ratings))
         np.testing.assert_allclose(scores, walked(0.6 * links, w, steps), atol=1e-9)
 
 
-@given(seeds, step_counts, st.sampled_from([0.0, 0.3, 1.0]))
-def test_topical_page_rank_is_the_walk_on_pairs(seed, steps, stay):
-    ratings, genre, _ = drawn(seed)
+@given(seeds, shapes, step_counts, st.sampled_from([0.0, 0.3, 1.0]))
+def test_topical_page_rank_is_the_walk_on_pairs(seed, shape, steps, stay):
+    ratings, genre, _ = drawn(seed, *shape)
     h, _, w = matrices(ratings)
     x = scaled(1.0 * np.column_stack([genre, ~genre.any(axis=1)]))
     items, topics = x.shape
@@ -143,11 +112,11 @@ def test_both_power_methods_reach_the_solved_walk():
 
 
 def test_one_step_is_the_same_with_the_links_stored(sample, monkeypatch):
-    monkeypatch.setattr(walks, "repays_storing", lambda train: True)
+    monkeypatch.setattr(walk, "repays_storing", lambda train: True)
     stored = all_scores(HierarchicalRank(), sample)
-    monkeypatch.setattr(walks, "repays_storing", lambda train: False)
-    monkeypatch.delattr(Links, "dense")
-    np.testing.assert_allclose(all_scores(HierarchicalRank(), sample), stored, rtol=1e-10)
+    monkeypatch.setattr(walk, "repays_storing", lambda train: False)
+    monkeypatch.delattr(FastLinks, "toarray")
+    np.testing.assert_array_equal(all_scores(HierarchicalRank(), sample), stored)
 
 
 @pytest.mark.parametrize("steps", [1, 3, None])
@@ -207,26 +176,137 @@ def test_one_step_on_many_items_needs_no_square_matrix():
         HierarchicalRank(steps=None).fit(data)
 
 
-@given(seeds, st.sampled_from([(6, 10), (10, 6)]))
-def test_ease_is_a_ridge_regression_for_each_item(seed, shape):
-    ratings, _, _ = drawn(seed, *shape)
-    rated = 1.0 * ~np.isnan(ratings)
-    scores = all_scores(EASE(regularization=2), dataset(ratings))
-    for item in range(shape[1]):
-        others = np.delete(rated, item, axis=1)
-        gram = others.T @ others + 2 * np.eye(shape[1] - 1)
-        expected = others @ np.linalg.solve(gram, others.T @ rated[:, item])
-        np.testing.assert_allclose(scores[:, item], expected, atol=1e-6)
+def test_sparse_data_converges_without_a_matrix_of_all_items(monkeypatch):
+    ratings, genre, _ = drawn(0, 60, 1500, 0.005)
+    data = dataset(ratings, genre=genre)
+    monkeypatch.setenv("RECNB_MEMORY_GB", str(4 * 1500**2 / 1e9))
+    h, s, w = matrices(ratings)
+    expected = walked(0.4 * h + 0.4 * s + 0.1 * proximity(genre), w, None)
+    np.testing.assert_allclose(all_scores(HierarchicalRank(steps=None), data), expected, atol=1e-9)
+    np.testing.assert_allclose(all_scores(HierarchicalRank(steps=2), data)[1].sum(), 1)
+    monkeypatch.delenv("RECNB_MEMORY_GB")
+    monkeypatch.setattr(solvers, "_LARGEST_GROUP", 4)
+    np.testing.assert_allclose(all_scores(HierarchicalRank(steps=None), data), expected, atol=1e-9)
 
 
-@given(seeds)
-def test_rp3beta_is_the_dense_formula(seed):
-    ratings, _, _ = drawn(seed)
-    rated = 1.0 * ~np.isnan(ratings)
-    links = scaled(rated.T) ** 0.7 @ scaled(rated) ** 0.7 / rated.sum(axis=0).clip(1) ** 0.3
-    np.fill_diagonal(links, 0)
-    scores = all_scores(RP3beta(alpha=0.7, beta=0.3), dataset(ratings))
-    np.testing.assert_allclose(scores, rated @ links, atol=1e-8)
+@pytest.mark.parametrize("steps", [1, 2])
+def test_many_blocks_need_no_table_of_users_by_blocks(steps, monkeypatch):
+    ratings, _, _ = drawn(0, 500, 40, 0.1)
+    data = dataset(ratings, tag=sparse.random_array((40, 50_000), density=1e-4, rng=0) > 0)
+    model = HierarchicalRank(steps=steps).fit(data)
+    model.scores(data.users[:1])
+    monkeypatch.setattr(machine, "BLOCK_CELLS", 500_000)
+    tracemalloc.start()
+    model.scores(data.users)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6  # the table would take 200 MB
+
+
+@pytest.mark.parametrize("shape", [(30, 40, 0.1), SPARSE])
+def test_a_tiny_weight_keeps_each_score_to_its_own_digits(shape):
+    ratings, genre, _ = drawn(5, *shape)
+    h, s, w = matrices(ratings)
+    for model, transition in [
+        (HierarchicalRank(2e-4, 2.5e-5, steps=None), 1e-4 * (h + s) + 2.5e-5 * proximity(genre)),
+        (ItemRank(1e-4), 1e-4 * h),
+    ]:
+        # No term of the series is negative, so even its smallest sums have all their digits.
+        series = sum(w @ np.linalg.matrix_power(transition, power) for power in range(40))
+        scores = all_scores(model, dataset(ratings, genre=genre))
+        np.testing.assert_allclose(scores, scaled(series), rtol=1e-8)
+
+
+def test_a_negative_total_does_not_turn_the_order_round():
+    S = np.array([[0, -1, 0], [0, 0, 1], [0, 1, 0]])
+    model = HierarchicalRank(0.9, 0, 0, None, "keep", S=lambda train: S)
+    [scores] = all_scores(model, dataset([[1, np.nan, np.nan]]))
+    assert scores[0] > 0 > scores[2] > scores[1]
+
+
+def test_the_links_and_an_items_similarities_are_parts_of_the_transition():
+    ratings, genre, _ = drawn(4)
+    data, (h, s, _) = dataset(ratings, genre=genre), matrices(ratings)
+    model = HierarchicalRank().fit(data)
+    np.testing.assert_allclose(model.links(data).toarray(), 0.4 * (h + s), atol=1e-9)
+    assert model.links(data).nnz == np.count_nonzero(h + s)
+    np.testing.assert_allclose(model.item_similarities(3), model.transition()[3])
+
+
+def as_table(matrix, rows, columns):
+    entries = matrix.tocoo()
+    table = {"from": rows[entries.row], "to": columns[entries.col], "weight": entries.data}
+    return pd.DataFrame(table).sample(frac=1, random_state=0)
+
+
+@pytest.mark.parametrize("shape", [(40, 60, 0.3), (60, 400, 0.012)])
+@pytest.mark.parametrize("steps", [1, 2, None])
+@pytest.mark.parametrize(("negatives", "norms"), [("zero", "raters"), ("keep", "co-raters")])
+def test_a_variant_that_changes_nothing_gives_the_same_bits(
+    shape, steps, negatives, norms, monkeypatch
+):
+    monkeypatch.setattr(HierarchicalRank, "score_rows", lambda m, rows: m.walk(m.restarts[rows]))
+    ratings, genre, _ = drawn(0, *shape)
+    data = dataset(ratings, genre=genre)
+    model = HierarchicalRank(phi=0.3, steps=steps, negatives=negatives, norms=norms)
+    expected = all_scores(model, data)
+    for variant in [
+        model.but(H=co_ratings),
+        model.but(S=lambda train: adjusted_cosines(train, norms).toarray()),
+        model.but(blocks=lambda train: train.blocks),
+        model.but(
+            H=as_table(co_ratings(data), data.items, data.items),
+            S=as_table(adjusted_cosines(data, norms), data.items, data.items),
+            blocks=as_table(data.blocks, data.items, pd.Index(["z", "a", "m"])).iloc[:, :2],
+        ),
+    ]:
+        np.testing.assert_array_equal(all_scores(variant, data), expected)
+
+
+@given(seeds, shapes, step_counts)
+def test_a_variant_walks_on_the_readers_matrices(seed, shape, steps):
+    ratings, genre, decade = drawn(seed, *shape)
+    random, off_diagonal = np.random.default_rng(seed), 1 - np.eye(shape[1])
+    kept = random.random((2, shape[1], shape[1])) < shape[2]
+    H, S = random.random(kept[0].shape) * kept[0], random.normal(size=kept[1].shape) * kept[1]
+    model = HierarchicalRank(steps=steps, H=lambda _: H, S=lambda _: S, blocks=lambda _: decade)
+    links = scaled(H * off_diagonal) + scaled(S.clip(0) * off_diagonal)
+    expected = walked(0.4 * links + 0.1 * proximity(decade), matrices(ratings)[2], steps)
+    scores = all_scores(model, dataset(ratings, genre=genre))
+    np.testing.assert_allclose(scores, expected, atol=1e-9)
+
+
+def test_a_subclass_with_its_own_links_leaves_the_fast_path():
+    class Backwards(HierarchicalRank):
+        def links(self, train):
+            return super().links(train).T.tocsr()
+
+    data = dataset(drawn(0)[0])
+    forwards = HierarchicalRank().fit(data).transition()
+    np.testing.assert_array_equal(Backwards().fit(data).transition(), forwards.T)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"H": lambda _: np.ones((12, 11))}, r"H must give a matrix of shape \(12, 12\)"),
+        ({"S": lambda _: np.full((12, 12), np.nan)}, "S holds NaN"),
+        ({"S": lambda _: sparse.eye_array(12) * np.inf}, "infinite"),
+        ({"H": lambda _: -np.ones((12, 12))}, "H holds a negative"),
+        ({"H": lambda _: None}, "must give a matrix of numbers"),
+        ({"H": np.ones((12, 12))}, "H="),
+        ({"blocks": lambda _: np.ones((11, 2))}, r"shape \(12, 2\)"),
+        ({"blocks": lambda train: train.blocks, "beta": {"genre": 0.1}}, "one number"),
+        ({"S": pd.DataFrame([[1, 2, np.nan]])}, "NaN"),
+        ({"S": pd.DataFrame([[1, 2, "high"]])}, "must hold numbers"),
+        ({"S": pd.DataFrame([[1, 2, 0.5], [1, 2, 0.6]])}, "twice"),
+        ({"S": pd.DataFrame([["a", "b", 0.5]])}, "no line of the table"),
+        ({"S": pd.DataFrame(np.ones((12, 12)))}, "two columns of ids"),
+    ],
+)
+def test_a_bad_plug_in_is_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        HierarchicalRank(**settings).fit(dataset(drawn(0)[0]))
 
 
 @pytest.mark.parametrize(
@@ -235,13 +315,15 @@ def test_rp3beta_is_the_dense_formula(seed):
         (HierarchicalRank(), 90.38, 89.05),
         (HierarchicalRank(steps=None), 84.30, 84.77),
         (HierarchicalRank(norms="co-raters"), 88.12, 86.54),
+        (ItemRank(damping=0.5), 87.48, 86.94),
         (ItemRank(), 85.26, 85.63),
         (ItemRank(steps=1), 89.21, 88.10),
         (EASE(regularization=500), 93.08, 91.70),
     ],
     ids=str,
 )
-def test_movielens_agrees_with_an_independent_dense_implementation(real, model, macro, micro):
+def test_movielens_gives_the_recorded_doa(real, model, macro, micro):
+    """The values are five-fold means, recorded from a dense prototype that is not kept here."""
     folds = splits.k_fold(real("ml-100k"), predefined=True)
     found = [metrics.doa(model.fit(train), train, test) for train, test in folds]
     assert np.mean([doa.macro for doa in found]) == pytest.approx(macro, abs=0.02)

@@ -16,7 +16,7 @@ class Blend(Ranker):
 
     For a user with no ratings every item scores 0.
 
-    Args:
+    Settings:
         weight: The share of WALS.
         factors: WALS's number of factors.
         regularization: WALS's penalty on the factors.

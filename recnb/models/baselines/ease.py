@@ -21,7 +21,7 @@ class EASE(Ranker):
 
     For a user with no ratings every item scores 0.
 
-    Args:
+    Settings:
         regularization: The penalty on the weights. Data with more users needs a larger one.
     """
 

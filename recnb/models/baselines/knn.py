@@ -46,7 +46,7 @@ class UserKNN(_KNN):
 
     A user with no ratings has no neighbours, and all their scores are 0.
 
-    Args:
+    Settings:
         neighbours: How many of the most similar users to keep, of those whose similarity is
             positive. None is all.
         similarity: Each is the cosine of two whole vectors, with 0 for a missing rating. "cosine"
@@ -68,7 +68,7 @@ class ItemKNN(_KNN):
 
     All the scores of a user with no ratings are 0.
 
-    Args:
+    Settings:
         neighbours: How many of the most similar items to keep, of those whose similarity is
             positive. None is all.
         similarity: Each is the cosine of two whole vectors, with 0 for a missing rating. "cosine"

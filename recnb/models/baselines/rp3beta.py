@@ -17,7 +17,7 @@ class RP3beta(SparseRanker):
     The link from item i to item j is sum_u (P(u | i) P(j | u))^alpha / raters(j)^beta, and an item
     scores the sum of its links from the user's. For a user with no ratings every item scores 0.
 
-    Args:
+    Settings:
         alpha: The power of each transition probability.
         beta: How strongly popular items are discounted.
         neighbours: How many of its largest links each item keeps. None is all.

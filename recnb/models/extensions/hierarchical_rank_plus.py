@@ -6,13 +6,13 @@ import numpy as np
 from scipy import sparse, special
 
 from recnb.data.dataset import Dataset
+from recnb.features.item_matrices import block_factors, blocks_named
 from recnb.features.similarity import row_scaled, unit_rows
 from recnb.machine import rows_per_block
 from recnb.models.base import Natural, Ranker
 from recnb.models.baselines.ease import Regression
 from recnb.models.factorization.adam import Adam
 from recnb.models.factorization.wals import factorise
-from recnb.features.item_matrices import block_factors, blocks_named
 from recnb.models.graph.hierarchical_rank import HierarchicalRank
 from recnb.models.graph.walk import repays_storing
 

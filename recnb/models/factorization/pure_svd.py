@@ -19,7 +19,7 @@ class PureSVD(Ranker):
     Users and items without ratings score exactly 0, as do parts of the rating graph that no
     leading singular vector reaches.
 
-    Args:
+    Settings:
         factors: The rank: how many singular vectors to keep.
     """
 

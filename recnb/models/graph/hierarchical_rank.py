@@ -38,7 +38,7 @@ class HierarchicalRank(Walk):
     An item's score is its mass in p. For a user with no ratings every item scores 0. Negative
     ratings are refused.
 
-    Args:
+    Settings:
         alpha: The chance of following the ratings.
         beta: The chance of following the blocks of the data's first decomposition. A dict weighs
             several by name, as in {"genre": 0.05, "decade": 0.05}. Where an item or the whole data
@@ -99,7 +99,9 @@ class HierarchicalRank(Walk):
             weighted = [] if train.blocks is None else [(self.beta, train.blocks)]
         factors = []
         for beta, A in weighted:
-            X, Y = block_factors(A)
+            # Order the blocks by their members, so that their names cannot move even the last bit.
+            order = np.argsort(np.sqrt(np.arange(A.shape[0]) + 2) @ A, kind="stable")
+            X, Y = block_factors(A[:, order].sorted_indices())
             factors.append((beta * X, Y))
         return factors
 

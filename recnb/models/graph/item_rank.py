@@ -23,7 +23,7 @@ class ItemRank(Walk):
 
     For a user with no ratings every item scores 0. Negative ratings are refused.
 
-    Args:
+    Settings:
         damping: The chance of following a link, rather than restarting at the user's ratings.
         steps: How many steps to take. None is the limit.
     """
@@ -48,7 +48,7 @@ class ItemRank(Walk):
 class SimRank(ItemRank):
     """The thesis's name for the walk with T = damping S. It is not Jeh and Widom's SimRank.
 
-    Args:
+    Settings:
         damping: The chance of following a link, rather than restarting at the user's ratings.
         steps: How many steps to take. None is the limit.
         negatives: What becomes of a negative cosine: "zero", its "absolute" value, or "keep".

@@ -144,7 +144,7 @@ class PCACommuteTime(_LaplacianKernel):
     Eigenvectors that tie with the first one left out are left out too: any choice among them
     would be arbitrary.
 
-    Args:
+    Settings:
         components: How many eigenvectors to keep.
     """
 

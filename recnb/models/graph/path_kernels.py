@@ -58,7 +58,7 @@ class Katz(_PathKernel):
     a is `attenuation` over the largest singular value of R, so the sum converges on any data.
     The shortest path to an item that the user does not have takes 3 steps.
 
-    Args:
+    Settings:
         attenuation: The weight of a link, as a share of the largest at which the sum converges.
         steps: The length of the longest path counted. None is no limit.
     """
@@ -81,7 +81,7 @@ class Katz(_PathKernel):
 class ExponentialDiffusion(_PathKernel):
     """exp(aA), where a is `attenuation` over the largest singular value of R.
 
-    Args:
+    Settings:
         attenuation: The larger it is, the more the long paths count; at most 50.
     """
 

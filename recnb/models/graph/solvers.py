@@ -1,4 +1,4 @@
-"""Ways to find where a walk converges: the thesis's power method, and direct solves."""
+"""Where a walk converges, by direct solves. The thesis's own way is `models.power_method`."""
 
 import numpy as np
 from scipy import linalg, sparse
@@ -8,29 +8,6 @@ from recnb.compiled.sparse_products import add_sparse_product
 from recnb.models.graph.transition import Transition
 
 _LARGEST_GROUP = 2_000  # of rare items that are linked to each other, and so inverted together
-
-
-def power_method(
-    transition: np.ndarray, restart: np.ndarray, tolerance: float = 1e-12, most: int = 100
-) -> np.ndarray:
-    """The thesis's solver: repeat the step of equation 3.8 until it changes nothing.
-
-    Args:
-        transition: T, as a fitted walk's `transition()` gives it.
-        restart: One user's w (Algorithm 1), or a row for each user (the batch of listing 3.1).
-        tolerance: Stop when no row changes by this much in all.
-        most: The largest number of steps.
-
-    Returns:
-        The walk's mass on each item, in the shape of `restart`.
-    """
-    mass = restart
-    for _ in range(most):
-        before, mass = mass, mass @ transition
-        mass += (1 - mass.sum(axis=-1, keepdims=True)) * restart
-        if np.abs(mass - before).sum(axis=-1).max() < tolerance:
-            break
-    return mass
 
 
 class DenseSolver:
@@ -67,6 +44,7 @@ class SplitSolver:
         Y = sparse.vstack([none.T, *(Y for _, Y in transition.jumps)], format="csr")
         corner = sparse.csr_array((X.shape[1], X.shape[1]))
         T = sparse.block_array([[scale * transition.links, scale * X], [Y, corner]], format="csr")
+        T.sort_indices()  # so that equal matrices give equal bits
         rare, common = self._rare, np.append(self._common, transition.size + np.arange(X.shape[1]))
         from_rare, from_common = T[rare], T[common]
         self._inverse = _inverse_by_groups(from_rare[:, rare])

@@ -25,7 +25,7 @@ class TopicalPageRank(ItemRank):
 
     and no vector per block is needed. Items in no block share one; without blocks it is ItemRank.
 
-    Args:
+    Settings:
         damping: The chance of following a link, rather than restarting at the user's ratings.
         steps: How many steps to take. None is the limit.
         stay: The chance of keeping the block at a step.

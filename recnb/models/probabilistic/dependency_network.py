@@ -75,7 +75,7 @@ class DependencyNetwork(Ranker):
 
     The score is the log-odds. A user without ratings is one who lacks every item.
 
-    Args:
+    Settings:
         neighbours: How many items each table is conditioned on; at most 40.
         smoothing: The number of imagined users who draw each entry towards the item's base rate.
         seed: Draws the lots between equally dependent items.
@@ -85,7 +85,10 @@ class DependencyNetwork(Ranker):
     smoothing: Positive = 10.0
     seed: Natural = 0
 
-    grid = {"neighbours": [2, 4, 8, 16, 24, 40], "smoothing": [0.1, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0]}
+    grid = {
+        "neighbours": [2, 4, 8, 16, 24, 40],
+        "smoothing": [0.1, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0],
+    }
 
     def learn(self, train: Dataset) -> None:
         name, items = type(self).__name__, np.arange(len(train.items))

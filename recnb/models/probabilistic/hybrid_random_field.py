@@ -36,7 +36,7 @@ class HybridRandomField(Ranker):
     `cap` most dependent items, and learns a network on them. That replaces the old one if the
     item's conditional likelihood rises. All items move at once, so their order does not matter.
 
-    Args:
+    Settings:
         neighbours: The number of other items in the first network; at most 62.
         cap: The largest number of other items in a merged one; at most 62.
         rounds: The largest number of rounds of merging.

@@ -56,7 +56,7 @@ class MarkovRandomField(Ranker):
     loss is -sum log P(x_ui | the user's other items) + regularization / 2 sum_(i<j) W_ij^2. One
     imagined user, with half of the item and nothing else, keeps each bias finite.
 
-    Args:
+    Settings:
         neighbours: How many items each item chooses to be linked to.
         regularization: The penalty on the weights W.
         iterations: The largest number of L-BFGS iterations.
@@ -68,7 +68,10 @@ class MarkovRandomField(Ranker):
     iterations: Count = 100
     seed: Natural = 0
 
-    grid = {"neighbours": [5, 15, 30, 60, 120, 240], "regularization": [0.1, 0.5, 2.0, 7.0, 20.0, 60.0, 200.0]}
+    grid = {
+        "neighbours": [5, 15, 30, 60, 120, 240],
+        "regularization": [0.1, 0.5, 2.0, 7.0, 20.0, 60.0, 200.0],
+    }
 
     def learn(self, train: Dataset) -> None:
         name, (users, items) = type(self).__name__, train.shape

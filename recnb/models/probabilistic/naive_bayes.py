@@ -17,7 +17,7 @@ class NaiveBayes(Ranker):
 
     A user without ratings is one who lacks every item.
 
-    Args:
+    Settings:
         smoothing: Added to both counts of each P(x_j | x_i); 1 is Laplace's rule.
     """
 
