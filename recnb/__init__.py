@@ -5,7 +5,7 @@ from typing import Any
 
 __all__ = ["Dataset", "collect", "load", "metrics", "models", "read", "splits"]
 
-_HOMES = {"Dataset": "data", "load": "data", "read": "data", "collect": "study.runs"}
+_HOMES = {"Dataset": "data", "load": "data", "read": "data", "collect": "study.saved"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,79 +1,137 @@
 """The unit of work: fit one model on one fold, and put it to the test."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
-from dataclasses import asdict, dataclass
-from typing import Literal
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
+from types import FunctionType
+from typing import Any
 
 import numpy as np
 
 from recnb.data.dataset import Dataset
 from recnb.errors import CannotRun
-from recnb.metrics.evidence import agreements, errors, placements
-from recnb.metrics.tally import METRICS, Evidence, tally
+from recnb.metrics import Metric
+from recnb.metrics.evidence import Evidence, agreements, gather
 from recnb.models.base import Model
 from recnb.splits import Change, Fold, Parts
-from recnb.study.cache import code_digest, digest
+from recnb.study.code import code_digest, digest, is_ours
 
-Judge = Literal["placements", "errors", "agreements"]
+_KEPT_RATINGS = 3_000_000  # in the splits that a process keeps for its next jobs
 
-_latest_parts: dict[tuple[str, Fold], Parts] = {}
-
-
-def judge_for(metric: str) -> Judge:
-    if metric == "kendall_tau":
-        return "agreements"
-    return "errors" if METRICS[metric].pooling == "ratings" else "placements"
+_splits: dict[tuple[str, Fold], Parts] = {}
 
 
-def _is_ours(thing: object) -> bool:
-    return type(thing).__module__.startswith("recnb.")
-
-
-def _parts(data: Dataset, fold: Fold) -> Parts:
-    """Jobs arrive fold by fold, so the latest split is worth keeping."""
-    parts = _latest_parts.get((data.fingerprint, fold))
-    if parts is None:
-        _latest_parts.clear()
-        parts = _latest_parts[data.fingerprint, fold] = fold.parts(data)
+def parts_of(data: Dataset, fold: Fold) -> Parts:
+    """`fold.parts(data)`, kept for the jobs that follow. A reader's own fold is made anew."""
+    if not all(map(is_ours, _code_in(fold))):
+        return fold.parts(deepcopy(data))
+    key = data.fingerprint, fold
+    parts = _splits.pop(key, None) or fold.parts(data)
+    while _splits and sum(len(each.train) for each in _splits.values()) > _KEPT_RATINGS:
+        del _splits[next(iter(_splits))]
+    _splits[key] = parts
     return parts
 
 
-@dataclass(frozen=True)
+def _members(thing: Any) -> dict[Any, Any] | None:
+    """What a container or a dataclass, such as a model or a fold, holds; None for other things."""
+    if isinstance(thing, dict):
+        return thing
+    if isinstance(thing, list | tuple):
+        return dict(enumerate(thing))
+    if is_dataclass(thing) and not isinstance(thing, type):
+        return {field.name: getattr(thing, field.name) for field in fields(thing) if field.init}
+    return None
+
+
+def _is_plain(thing: Any) -> bool:
+    return thing is None or isinstance(thing, bool | int | float | str)
+
+
+def _code_in(thing: Any) -> Iterator[Any]:
+    """The classes and functions in a recipe. Anything else that is not plain data gives `object`."""
+    members = _members(thing)
+    if is_dataclass(thing):
+        yield type(thing)
+    if members is not None:
+        for each in members.values():
+            yield from _code_in(each)
+    elif isinstance(thing, FunctionType) and not thing.__closure__:
+        yield thing
+    elif not _is_plain(thing):
+        yield object
+
+
+def spelled(thing: Any) -> Any:
+    """A recipe as plain values. What is not recnb's own is told apart by its place in memory."""
+    if _is_plain(thing):
+        return thing
+    if isinstance(thing, FunctionType) and is_ours(thing) and not thing.__closure__:
+        return thing.__module__, thing.__qualname__
+    members = _members(thing)
+    if members is None:
+        return sorted(thing) if isinstance(thing, frozenset) else id(thing)
+    name: int | str = type(thing).__qualname__
+    if is_dataclass(thing) and not is_ours(type(thing)):  # it may hold more than its fields
+        name, members = id(type(thing)), members | getattr(thing, "__dict__", {})
+    return name, [(key, spelled(value)) for key, value in members.items()]
+
+
+@dataclass(frozen=True, eq=False)
 class Job:
+    """`kind` and `top` say which evidence the metrics need, as in `Metric`.
+
+    An "agreement" compares with a second fit, made `after` a change to the training part.
+    A trial of tuning gives `trial_metrics`, and gets their values in place of the evidence.
+    """
+
     model: Model
     fold: Fold
-    judge: Judge
-    change: Change | None = None  # for agreements: what happens between the two fits
-    trial_metric: str | None = None  # for tuning, which needs one `value` and no more
+    kind: str
+    top: int = 0
+    after: Change | None = None
+    trial_metrics: tuple[Metric, ...] = ()
+
+    @cached_property
+    def recipe(self) -> str:
+        """Equal for two jobs that would give the same result."""
+        names = [metric.name for metric in self.trial_metrics]
+        return repr([spelled([self.model, self.fold, self.after]), self.kind, self.top, names])
+
+    @cached_property
+    def _code(self) -> list[Any]:
+        return list(dict.fromkeys(_code_in([self.model, self.fold, self.after])))
 
     @property
-    def _is_all_ours(self) -> bool:
-        changes = [*self.fold.changes, *filter(None, [self.change])]
-        return all(map(_is_ours, [self.model, self.fold.protocol, *changes]))
+    def is_ours(self) -> bool:
+        """Whether no code or table of the reader's takes part."""
+        return all(map(is_ours, self._code)) and all(m.is_built_in for m in self.trial_metrics)
+
+    def code_digest(self) -> str:
+        """A digest of the code of recnb that this job runs."""
+        classes = [k for each in self._code if isinstance(each, type) for k in each.__mro__]
+        return code_digest(Job, *dict.fromkeys(filter(is_ours, [*self._code, *classes])))
 
     def key(self, data: Dataset) -> str | None:
-        """The cache key. A reader's own code has none, so editing it can never go stale."""
-        if not self._is_all_ours:
-            return None
-        kind = type(self.model)
-        recipe = kind.__qualname__, asdict(self.model), self.fold, self.judge, self.change  # type: ignore[call-overload]
-        code = code_digest(__name__, kind.__module__)
-        return digest(code, data.fingerprint, recipe, self.trial_metric)
+        """The cache key. A job with a reader's code has none, so an edit always takes effect."""
+        return digest(self.code_digest(), data.fingerprint, self.recipe) if self.is_ours else None
 
     def run(self, data: Dataset) -> Evidence:
-        # A reader's code may write to its input, which later jobs would otherwise inherit.
-        parts = _parts(data, self.fold) if self._is_all_ours else deepcopy(self.fold.parts(data))
-        model = deepcopy(self.model).fit(parts.train)
-        if self.change is not None:
-            changed = self.fold.changed(self.change).parts(data)
-            after = deepcopy(self.model).fit(changed.train)
-            thinned = np.flatnonzero(changed.train.item_counts < parts.train.item_counts)
-            if len(thinned) < 2:
-                raise CannotRun("fewer than two items were thinned")
-            return agreements(model, after) | {"thinned": agreements(model, after, thinned)["tau"]}
-        evidence = (
-            errors(model, *parts[:2]) if self.judge == "errors" else placements(model, *parts)
-        )
-        if self.trial_metric is None:
+        train, test, exclude = parts_of(data, self.fold)
+        model = self._fitted(train)
+        if self.after is not None:
+            changed = parts_of(data, self.fold.changed(self.after))
+            return agreements(model, self._fitted(changed.train))
+        evidence = gather(model, train, test, exclude, self.kind, self.top)
+        if not self.trial_metrics:
             return evidence
-        return {"value": np.array(tally(self.trial_metric, evidence, len(data.users)).value)}
+        values = np.full(len(self.trial_metrics), np.nan)
+        for place, metric in enumerate(self.trial_metrics):
+            with suppress(CannotRun):
+                values[place] = metric.tally(evidence, train, test).value
+        return {"values": values}
+
+    def _fitted(self, train: Dataset) -> Model:
+        return deepcopy(self.model).fit(train)

@@ -1,16 +1,16 @@
 """Paired tests: bootstrap the users, and correct by Holm within a table."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from recnb.errors import InputError, suggestion
 from recnb.machine import rows_per_block
-from recnb.metrics.tally import METRICS, Tally
-from recnb.study.results import Measurement, Results, Side
+from recnb.metrics import Metric
+from recnb.metrics.tally import Tally
 
 RESAMPLES = 2000
 LEVEL = 0.05
@@ -20,20 +20,93 @@ COLUMNS = [
 ]
 
 
-def paired_tests(
-    results: Results, pairs: Sequence[tuple[Side, Side]], metrics: Sequence[str], seed: int
-) -> pd.DataFrame:
-    """Test each pair at every setting that both sides have. Sides not run are left out."""
-    matched = list({(a.key, b.key): (a, b) for a, b in _match(results, pairs, metrics)}.values())
-    estimates = bootstrap([(a.pooled, b.pooled) for a, b in matched if a.pooled and b.pooled], seed)
-    rows = []
-    for (a, b), (difference, low, high, _), p in zip(
-        matched, estimates, holm(estimates[:, 3]), strict=True
-    ):
-        is_ahead = (difference > 0) == METRICS[a.metric].higher_is_better
-        outcome = "tie" if p >= LEVEL else "better" if is_ahead else "worse"
-        rows.append((*a.key[:3], *b.key[1:], difference, low, high, p, outcome))
-    return pd.DataFrame(rows, columns=COLUMNS)
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate:
+    """A metric's value on the users as they are, and on each resample of them.
+
+    All estimates of a study share their resamples, so `a - b` is a paired difference, and
+    `(a - b) - (c - d)` a difference of differences. A number may stand for `b`.
+    """
+
+    metric: Metric
+    samples: np.ndarray  # the observed value comes first
+    users: int  # how many were judged
+
+    def __sub__(self, other: "Estimate | float") -> "Estimate":
+        if not isinstance(other, Estimate):
+            return Estimate(self.metric, self.samples - other, self.users)
+        return Estimate(self.metric, self.samples - other.samples, min(self.users, other.users))
+
+    def __mul__(self, factor: float) -> "Estimate":
+        return Estimate(self.metric, self.samples * factor, self.users)
+
+    @property
+    def value(self) -> float:
+        return float(self.samples[0])
+
+    @property
+    def low(self) -> float:
+        """The low end of the 95% percentile interval."""
+        return float(np.nanquantile(self.samples[1:], LEVEL / 2))
+
+    @property
+    def high(self) -> float:
+        return float(np.nanquantile(self.samples[1:], 1 - LEVEL / 2))
+
+    @property
+    def p(self) -> float:
+        """Two-sided, against 0, from the bootstrap's standard error and Student's t.
+
+        A count of resamples could not go low enough for Holm's correction in a large table.
+        """
+        if self.users < 2 or abs(self.value) < 1e-12:
+            return 1.0
+        error = np.nanstd(self.samples[1:]) * np.sqrt(self.users / (self.users - 1))
+        t = abs(self.value) / max(error, 1e-300)
+        # No test can beat the chance that every user agrees in sign.
+        return max(2 * stdtr(self.users - 1, -t), 0.5 ** (self.users - 1))
+
+    @property
+    def outcome(self) -> str:
+        """For a difference: "better", "worse" or "tie"."""
+        return outcome(self.metric, self.value, self.p)
+
+    def __repr__(self) -> str:
+        shown = [f"{each:+z.{self.metric.decimals}f}" for each in (self.value, self.low, self.high)]
+        return "{} ({} to {})".format(*shown)
+
+
+def outcome(metric: Metric, difference: float, p: float) -> str:
+    """A difference counts only if it is both sure and large enough to be of interest."""
+    if p >= LEVEL or abs(difference) < metric.smallest_effect:
+        return "tie"
+    return "better" if (difference > 0) == metric.higher_is_better else "worse"
+
+
+def bootstrap(tallies: Sequence[Tally], is_user: np.ndarray, seed: int) -> list[Estimate]:
+    """Each tally's estimate. The resamples depend only on `seed` and on who counts as a user."""
+    sums = np.array([part[is_user] for tally in tallies for part in tally.user_sums()], float)
+    users, random = sums.shape[1], np.random.default_rng(seed)
+    blocks = [sums.sum(axis=1, keepdims=True)]
+    size = rows_per_block(users)
+    for start in range(0, RESAMPLES, size):
+        draws = random.integers(users, size=(min(size, RESAMPLES - start), users), dtype=np.int32)
+        blocks.append(sums @ np.array([np.bincount(d, minlength=users) for d in draws], float).T)
+    drawn = np.hstack(blocks).reshape(len(tallies), 2, -1)
+    judged = np.count_nonzero(sums[1::2], axis=1)
+    with np.errstate(invalid="ignore"):  # a resample may miss all of a small group's users
+        return [
+            Estimate(tally.metric, tally.ratio(totals, weights), int(count))
+            for tally, (totals, weights), count in zip(tallies, drawn, judged, strict=True)
+        ]
+
+
+def holm(p: np.ndarray) -> np.ndarray:
+    """The p-values, corrected for being looked at together."""
+    order = np.argsort(p, kind="stable")
+    corrected = np.empty(len(p))
+    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(corrected, 1)
 
 
 def with_settings(tests: pd.DataFrame) -> pd.DataFrame:
@@ -43,79 +116,3 @@ def with_settings(tests: pd.DataFrame) -> pd.DataFrame:
         settings = pd.DataFrame(map(json.loads, tests[column])).add_prefix(prefix)
         tests = tests.join(settings.drop(columns=tests.columns, errors="ignore"))
     return tests
-
-
-def _match(
-    results: Results, pairs: Sequence[tuple[Side, Side]], metrics: Sequence[str]
-) -> Iterator[tuple[Measurement, Measurement]]:
-    for pair in pairs:
-        (ours, here), (theirs, there) = ((s, {}) if isinstance(s, str) else s for s in pair)
-        for unknown in {ours, theirs} - (names := {m.method for m in results.measurements}):
-            raise InputError(f"There is no result of {unknown!r}. {suggestion(unknown, names)}")
-        for metric in metrics:
-            for a in results.matching(ours, metric, here):
-                candidates = results.matching(theirs, metric, a.setting | there)
-                exact = [b for b in candidates if b.setting == a.setting | there]
-                for b in exact or candidates:
-                    if a is not b and a.status == b.status == "ok":
-                        yield a, b
-
-
-def _sums(tally: Tally) -> tuple[np.ndarray, np.ndarray]:
-    """What a user brings to a resample: their mean over folds, or their sums if pooled."""
-    if METRICS[tally.metric].pooling != "users":
-        return tally.totals, tally.weights
-    return tally.totals / np.maximum(tally.weights, 1), (tally.weights > 0).astype(float)
-
-
-def bootstrap(pairs: Sequence[tuple[Tally, Tally]], seed: int) -> np.ndarray:
-    """For each pair: the difference, its 95% percentile interval, and a two-sided p.
-
-    The p comes from the bootstrap's standard error and Student's t, as a count of resamples
-    could not go low enough for Holm's correction in a large table.
-    """
-    estimates = np.empty((len(pairs), 4))
-    is_judged = [(a.weights > 0) | (b.weights > 0) for a, b in pairs]
-    same_users: dict[bytes, list[int]] = {}
-    for place, mask in enumerate(is_judged):
-        same_users.setdefault(mask.tobytes(), []).append(place)
-    for places in same_users.values():
-        users = np.flatnonzero(is_judged[places[0]])
-        tallies = {id(tally): tally for place in places for tally in pairs[place]}
-        sums = np.array([part[users] for tally in tallies.values() for part in _sums(tally)])
-        drawn = _resample(sums, np.random.default_rng(seed)).reshape(len(tallies), 2, -1)
-        with np.errstate(invalid="ignore"):  # a resample may miss all of one side's few users
-            values = {k: t.ratio(*d) for (k, t), d in zip(tallies.items(), drawn, strict=True)}
-        for place in places:
-            a, b = pairs[place]
-            differences = values[id(a)] - values[id(b)]
-            observed, resampled = differences[0], differences[1:]
-            interval = np.nanquantile(resampled, [LEVEL / 2, 1 - LEVEL / 2])
-            estimates[place] = observed, *interval, _p(observed, np.nanstd(resampled), len(users))
-    return estimates
-
-
-def _resample(sums: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Each row's sum over the users as they are, then over each resample of them."""
-    users = sums.shape[1]
-    blocks = [sums.sum(axis=1, keepdims=True)]
-    size = rows_per_block(users)
-    for start in range(0, RESAMPLES, size):
-        draws = random.integers(users, size=(min(size, RESAMPLES - start), users), dtype=np.int32)
-        blocks.append(sums @ np.array([np.bincount(d, minlength=users) for d in draws], float).T)
-    return np.hstack(blocks)
-
-
-def _p(difference: float, error: float, users: int) -> float:
-    if users < 2 or abs(difference) < 1e-12:
-        return 1.0
-    t = abs(difference) / max(error * np.sqrt(users / (users - 1)), 1e-300)
-    # No test can beat the chance that every user agrees in sign.
-    return max(2 * stdtr(users - 1, -t), 0.5 ** (users - 1))
-
-
-def holm(p: np.ndarray) -> np.ndarray:
-    order = np.argsort(p, kind="stable")
-    corrected = np.empty(len(p))
-    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
-    return np.minimum(corrected, 1)

@@ -1,323 +1,446 @@
-"""One run of a notebook: its data, its experiments, its claims, and the files that it saves."""
+"""One run of a notebook: its data and protocol, and the calls that its cells make."""
 
-import json
 import os
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import product
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from statistics import median
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
-from IPython import get_ipython
 
+from recnb import splits
 from recnb.data import load
 from recnb.errors import CannotRun, InputError, suggestion
+from recnb.metrics import named
 from recnb.models.base import Model
-from recnb.splits import Change, Fold
-from recnb.study import runs, significance
-from recnb.study.claims import Claim
-from recnb.study.measure import Entry, Grouping, Laboratory, Method
+from recnb.study import description, folder, significance
+from recnb.study.cells import running_cell
+from recnb.study.claims import Claim, Judgement
+from recnb.study.code import code_digest
+from recnb.study.comparison import Comparison, Grouping, entries_of, tuned_for
+from recnb.study.contents import OWN_TABLES, Contents
+from recnb.study.methods import Method, Tuned, Variant, as_tuned, tuned_by_default
 from recnb.study.parameters import Parameters
-from recnb.study.results import Results, Side, as_json
-from recnb.study.tuning import Settings, Tuned, configured, settings_of, tuned_by_default
+from recnb.study.readings import Reading
+from recnb.study.record import Part, Record
+from recnb.study.results import MethodAt, NotRun, Origin, Results, as_json
+from recnb.study.runner import Runner
+from recnb.study.tuning import Request, Tuner
 
-Function = TypeVar("Function", bound=Callable[[], Any])
-
-_OWN_TABLES = ("results", "comparisons", "claims", "timings")
-_TUNED_COLUMNS = [
-    *("experiment", "method", "fixed", "changes", "metric", "repeat", "trials"),
-    *("parameter", "value", "ladder", "at_edge"),
-]
-
-
-@dataclass
-class Section:
-    """What one cell produced. Running the cell again replaces it."""
-
-    experiment: str
-    results: Results = field(default_factory=Results)
-    tests: list[pd.DataFrame] = field(default_factory=list)
-    tuned: list[Settings] = field(default_factory=list)
-    timings: list[tuple[str, str, str, int, float]] = field(default_factory=list)
-    exhibits: list[str] = field(default_factory=list)
-    not_run: str | None = None
-
-
-def _cell_id() -> str | None:
-    """Which cell runs, in a front end that lets cells be edited and run again."""
-    shell: Any = get_ipython()
-    return (
-        shell.get_parent().get("metadata", {}).get("cellId") if hasattr(shell, "kernel") else None
-    )
+_PROTOCOLS: dict[str, Any] = {
+    "time": splits.ByTime,
+    "last": splits.LeaveLastOut,
+    "given": splits.Given,
+}
 
 
 class Study:
-    """`experiments` has the notebook's ids and their titles; `metric` is what tuning optimises."""
+    """Loads and filters the data, runs experiments on it, and saves what they find.
+
+    notebook: the name of the folder, under `out`, that holds its runs.
+    parameters: the checked parameters.
+    experiments: each experiment's id, and its title.
+    metric: what a comparison measures if it names no metric.
+    title: of the run, in the appendix.
+    protocol: the paper's, which the parameter `split` may overrule; by default five random folds.
+    methods: the names of the methods that always run.
+    rivals: the names that the parameter `methods` chooses among. "EASE" covers "EASE, tuned".
+    """
 
     def __init__(
-        self, notebook: str, parameters: Parameters, experiments: Mapping[str, str], metric: str
+        self,
+        notebook: str,
+        parameters: Parameters,
+        experiments: Mapping[str, str],
+        metric: str,
+        *,
+        title: str | None = None,
+        protocol: splits.Protocol | None = None,
+        methods: Collection[str] = (),
+        rivals: Collection[str] = (),
     ) -> None:
-        for name in parameters.experiments:
-            if name not in (known := ["all", *experiments]):
-                raise InputError(
-                    f"{notebook} has no experiment {name!r}. {suggestion(name, known)}"
-                )
-        self.notebook, self.parameters, self.metric = notebook, parameters, metric
+        parameters.check()
+        _check_names(f"{notebook} has no experiment", parameters.experiments, experiments)
+        _check_names(f"{notebook} has no method", parameters.methods, [*rivals, *methods])
+        self.metric = named(metric).name
+        for name in parameters.extra_metrics:
+            if named(name).kind == "agreement":
+                raise InputError(f"{name} compares two fits, and cannot be an extra metric")
+        self.notebook, self.parameters, self.title = notebook, parameters, title
         self.experiments = dict(experiments)
-        # A folder that cannot be written should stop the run now, and not an hour from now.
-        (Path(parameters.out).expanduser() / notebook).mkdir(parents=True, exist_ok=True)
-        self.data = load(parameters.dataset)
-        self._laboratory = Laboratory(self.data, metric, parameters.seed)
-        self.tunes_once = bool(self._laboratory.tunes_once)
-        self.sections: dict[tuple[Any, ...], Section] = {}
-        self.exhibits: dict[str, dict[str, Any]] = {}
-        self._files: dict[str, dict[str, bytes]] = {}
-        self._claims: dict[int | str, Claim] = {}
-        self._running: Section | None = None
+        self._names = {*methods, *rivals}
+        is_all = "all" in parameters.methods
+        self._left_out = set() if is_all else set(rivals) - set(parameters.methods)
+        self._parent = Path(parameters.out).expanduser() / notebook
+        folder.make(self._parent)
+
+        self.unfiltered = load(parameters.dataset)
+        self.data = self.unfiltered.filtered(min_rating=parameters.min_rating, core=parameters.core)
+        split = parameters.split
+        if split == "auto":
+            split = "paper" if self.data.given_test is None else "given"
+        self.is_papers_protocol = split == "paper"
+        self.protocol: splits.Protocol = protocol or splits.KFold(5, parameters.seed)
+        if not self.is_papers_protocol:
+            self.protocol = _PROTOCOLS[split](seed=parameters.seed)
+            self.protocol.check(self.data)
+
+        self._tuner = Tuner(Runner(self.data), parameters.seed, parameters.quick)
+        self.tunes_once = self._tuner.tunes_once
+        self._origin = Origin(parameters.recorded, parameters.seed, self.data.user_counts > 0)
+        self._record = Record()
+        self._running: Part | None = None
+        self._extras: dict[str, Method] = {}
+        self._order = count()
 
     def is_published(self, dataset: str) -> bool:
-        """Whether this run is on that catalogue set, so that its published values apply."""
-        return self.parameters.dataset == dataset
+        """Whether this run has that data set, whole and split as in the paper."""
+        is_whole = len(self.data) == len(self.unfiltered)
+        return self.parameters.dataset == dataset and is_whole and self.is_papers_protocol
 
-    def experiment(self, name: str) -> Callable[[Function], Function]:
-        """Run the function now, if this id is wanted. If the data cannot serve it, say why."""
-        if name not in self.experiments:
-            raise InputError(f"Add {name!r} to the Study's experiments, or use one of its ids")
+    def check(self, results: Results | None = None) -> None:
+        """Raise if the parameters have changed since the set-up, or since `results` were made."""
+        self.parameters.check()
+        if results is not None and results.origin.parameters != self._origin.parameters:
+            raise InputError("These results were made under other parameters: run their cell again")
 
-        def run(function: Function) -> Function:
+    # Experiments
+
+    def experiment(self, name: str) -> Callable[[Callable[[], Any]], Any]:
+        """A decorator that runs a function now, if this id is wanted, as a part of that experiment.
+
+        The function's name then holds what it returned, or else all that it measured. If it did
+        not run, any use of that name raises `CannotRun`, which a claim reports as its verdict.
+        """
+        _check_names(
+            "Add it to the Study's experiments: there is none called", [name], self.experiments
+        )
+
+        def run(function: Callable[[], Any]) -> Any:
+            self.check()
             if not {name, "all"} & set(self.parameters.experiments):
                 print(f"Not run: `experiments` leaves out {name!r}.")
-                return function
-            key = name, function.__name__, _cell_id() or function.__code__
-            for stale in self.sections.get(key, Section(name)).exhibits:
-                self.exhibits.pop(stale, None)
-            section = self._running = self.sections[key] = Section(name)
+                return NotRun(CannotRun(f"the experiment {name!r} was not run"))
+            part = Part(name, function.__name__, running_cell())
             try:
-                function()
+                with self._running_as(part):
+                    returned = function()
             except CannotRun as reason:
-                section.not_run = str(reason)
                 print(f"Not run: {reason}.")
-            finally:
-                self._running = None
-            return function
+                part.not_run, returned = reason, NotRun(reason)
+            self._record.add(part)
+            return part.results if returned is None else returned
 
         return run
 
+    @contextmanager
+    def _running_as(self, part: Part) -> Iterator[None]:
+        outer, self._running = self._running, part
+        try:
+            yield
+        finally:
+            self._running = outer
+
     @property
-    def _section(self) -> Section:
-        if self._running is None:
+    def _part(self) -> Part:
+        if self._running is None or self._running.claim:
             raise InputError('Measure inside a function marked @study.experiment("its id")')
         return self._running
 
     def extras(self, methods: Mapping[str, Method] | Sequence[Method]) -> dict[str, Method]:
-        """A reader's own models by name, each tuned over its `grid`, less the settings given."""
+        """A reader's methods by name. A model is tuned over its `grid`, less the settings given."""
         if not isinstance(methods, Mapping):
             names = [type(getattr(each, "model", each)).__name__ for each in methods]
             if len(set(names)) < len(names):
                 raise InputError("Two extra methods share a class: give a dict that names each")
             methods = dict(zip(names, methods, strict=True))
-        return {name: tuned_by_default(method) for name, method in methods.items()}
+        for name, method in methods.items():
+            if _family(name) in self._names:
+                raise InputError(
+                    f"The name {_family(name)!r} is taken by one of the notebook's own methods. "
+                    f'Call yours something else, as in extra_methods = {{"My {_family(name)}": ...}}'
+                )
+            if isinstance(method, Variant) and self._names:
+                _check_names("There is no method to vary called", [_family(method.of)], self._names)
+        self._extras = {name: tuned_by_default(method) for name, method in methods.items()}
+        if self._running:
+            self._running.extras |= self._described_extras
+        return dict(self._extras)
+
+    @property
+    def _described_extras(self) -> dict[str, str]:
+        return {name: description.of_method(method) for name, method in self._extras.items()}
 
     def compare(
         self,
         methods: Mapping[str, Method],
-        folds: Sequence[Fold],
+        folds: Sequence[splits.Fold],
         metrics: Sequence[str] | None = None,
         groups: Grouping | None = None,
-        **setting: Any,
+        *,
+        readings: Sequence[Reading] = (),
+        label: Mapping[str, Any] | None = None,
+        after: splits.Change | None = None,
+        **others: Any,
     ) -> Results:
-        """Measure each method on each fold. `setting` only labels the results.
+        """Measure each method on each fold.
 
-        `groups(train, test)` names a group for each test rating, to be judged apart.
+        methods: models, `Tuned` models or `Variant`s, by name.
+        folds: from a protocol's `folds()`.
+        metrics: their names, such as "ndcg_20". A `Tuned` model is tuned apart for each.
+        groups: a function of train and test that names a group for each test rating.
+        readings: measure each method under each of these, tuned in the first fold only.
+        label: settings that change nothing, and only tell these results from others.
+        after: for Kendall's tau, the change to the training part between the two fits.
         """
-        entries = [Entry(name, method, setting) for name, method in methods.items()]
-        return self._measure(entries, folds, metrics, groups=groups)
+        if others:
+            name, value = next(iter(others.items()))
+            raise InputError(
+                f"compare takes no {name}. For a metric's k, name it as in 'ndcg_20'; to vary a "
+                f"setting, use sweep; to label the results, write label={{{name!r}: {value!r}}}"
+            )
+        return self.sweep(
+            methods, folds, metrics, groups, readings=readings, label=label, after=after
+        )
 
     def sweep(
         self,
         methods: Mapping[str, Method],
-        folds: Sequence[Fold],
+        folds: Sequence[splits.Fold],
         metrics: Sequence[str] | None = None,
         groups: Grouping | None = None,
+        *,
+        readings: Sequence[Reading] = (),
+        label: Mapping[str, Any] | None = None,
+        after: splits.Change | None = None,
         **values: Sequence[Any],
     ) -> Results:
-        """Measure each method at every combination of the values of the settings that it has.
+        """As `compare`, at every combination of the `values` of those settings that a method has.
 
-        A `Tuned` method is tuned once, at its own settings.
+        A `Tuned` method is tuned at its own settings, and keeps what was chosen at every point.
         """
-        entries = []
-        for name, method in methods.items():
-            own = settings_of(method.model if isinstance(method, Tuned) else method)
-            swept = {key: dict.fromkeys(each) for key, each in values.items() if key in own}
-            for point in product(*swept.values()):
-                setting = dict(zip(swept, point, strict=True))
-                varied = (
-                    method.but(**setting)
-                    if isinstance(method, Tuned)
-                    else configured(method, setting)
-                )
-                entries.append(Entry(name, varied, setting))
-        for unused in values.keys() - {key for entry in entries for key in entry.setting}:
-            raise InputError(f"No method of this sweep has a setting {unused!r}")
-        return self._measure(entries, folds, metrics, groups=groups)
-
-    def stability(
-        self, methods: Mapping[str, Method], folds: Sequence[Fold], change: Change, **setting: Any
-    ) -> Results:
-        """Kendall's tau between rankings before and after a change, of all and of thinned items."""
-        views: dict[str, Any] = {"all": dict, "thinned": lambda e: e | {"tau": e["thinned"]}}
-        entries = [
-            Entry(name, method, setting | {"items": items}, view)
+        part, experiment = self._part, str(self._part.experiment)
+        self.check()
+        names = [metrics] if isinstance(metrics, str) else metrics or [self.metric]
+        chosen = list({each.name: each for each in map(named, names)}.values())
+        ready = {
+            name: method.among(methods) if isinstance(method, Variant) else as_tuned(method)
             for name, method in methods.items()
-            for items, view in views.items()
-        ]
-        return self._measure(entries, folds, ["kendall_tau"], change=change)
-
-    def _measure(
-        self,
-        entries: Sequence[Entry],
-        folds: Sequence[Fold],
-        metrics: Sequence[str] | None,
-        **how: Any,
-    ) -> Results:
-        section = self._section
-        results = self._laboratory.measure(
-            section.experiment, entries, folds, metrics or [self.metric], section.tuned, **how
+        }
+        for reading in readings[:1]:
+            reading.check(ready.values())
+        entries = entries_of(ready, readings, values, dict(label or {}))
+        left_out = tuple(name for name in ready if _family(name) in self._left_out)
+        entries = [entry for entry in entries if entry.name not in left_out]
+        if not entries:
+            raise CannotRun("the parameter `methods` leaves out all of its methods")
+        found, rows = Comparison(entries, folds, chosen, groups, after).measure(
+            self._tuner, experiment
         )
-        section.results += results
+        tuned = [entry.method for entry in entries if entry.method.grid]
+        aims = {tuned_for(metric, chosen).name for metric in chosen}
+        results = Results(
+            found,
+            self._origin,
+            experiment,
+            left_out,
+            tuned_for_each=len(aims) > 1 and any(not method.on for method in tuned),
+            tuned_once=any(self.tunes_once or method.is_tuned_once for method in tuned),
+        )
+        part.tuned += rows
+        part.results = part.results + results if part.results else results
         return results
 
-    def settled(self, method: Method, fold: Fold) -> Model:
-        """The unfitted model with the settings that tuning chooses inside this fold."""
-        [[model]] = self._laboratory.settle(
-            [Entry("The method", method, {})], [fold], "settings", []
-        )
+    def model_for(self, method: Model | Tuned, fold: splits.Fold) -> Model:
+        """The unfitted model, with the seed and the tuned settings that it has in this fold."""
+        self.check()
+        code_digest.cache_clear()
+        metric = named(self.metric)
+        request = Request("", as_tuned(method), fold, tuned_for(metric, []))
+        [model], _ = self._tuner.tune([request], "settings")
         if isinstance(model, CannotRun):
             raise model
         return model
 
-    def test(
-        self,
-        results: Results,
-        pairs: Sequence[tuple[Side, Side]],
-        metrics: Sequence[str] | None = None,
-    ) -> pd.DataFrame:
-        """Paired tests on users, corrected together: on the results' first metric, or on these."""
-        chosen = metrics or results.metrics[:1]
-        tests = significance.paired_tests(results, pairs, chosen, self.parameters.seed)
-        self._section.tests.append(tests.assign(experiment=self._section.experiment))
-        return tests
-
     def time(
-        self, label: str, function: Callable[[], Any], repeats: int = 3, **setting: Any
+        self, name: str, function: Callable[[], Any], repeats: int = 3, **setting: Any
     ) -> float:
-        """The median seconds of a call, made here while the workers are idle."""
-        section, seconds = self._section, []
+        """The median seconds of a call, made here while the workers are idle. All go to timings.csv."""
+        part, seconds = self._part, []
         for repeat in range(repeats):
             start = perf_counter()
             function()
             seconds.append(perf_counter() - start)
-            section.timings.append(
-                (section.experiment, label, as_json(setting), repeat, seconds[-1])
-            )
+            part.timings.append((part.experiment, name, as_json(setting), repeat, seconds[-1]))
         return median(seconds)
 
-    def _sections_of(self, experiment: str | None) -> list[Section]:
-        found = [s for s in self.sections.values() if experiment in (None, s.experiment)]
-        if experiment and not any(s.results.measurements or s.tests for s in found):
-            reasons = (s.not_run for s in found if s.not_run)
-            raise CannotRun(next(reasons, f"the experiment {experiment!r} was not run"))
-        return found
+    # Tests and claims
 
-    def __getitem__(self, experiment: str) -> Results:
-        return sum((section.results for section in self._sections_of(experiment)), Results())
+    def test(
+        self,
+        results: Results,
+        pairs: Sequence[tuple[MethodAt, MethodAt]],
+        metrics: Sequence[str] | None = None,
+    ) -> pd.DataFrame:
+        """Paired tests on users, corrected together. Those of an experiment or claim are saved.
 
-    def tests(self, experiment: str | None = None) -> pd.DataFrame:
-        """The paired tests of one experiment, or of all."""
-        tables = [t for s in self._sections_of(experiment) for t in s.tests if len(t)]
-        return pd.concat(tables or [pd.DataFrame(columns=significance.COLUMNS)], ignore_index=True)
+        pairs: of method names. A name may come with a setting, as in ("SOCCF", {"beta": 0.1}).
+        metrics: by default the results' first.
+        """
+        self.check(results)
+        tests = results.test(pairs, metrics)
+        if self._running:
+            self._running.tests.append(tests)
+        return tests
 
     def tests_of(
         self, experiment: str, method: str, against: Collection[str] = (), metric: str | None = None
     ) -> pd.DataFrame:
-        """A method's tests, with settings as columns, or `CannotRun` with the reason for none."""
-        tests, rivals = self.tests(experiment), [against] if isinstance(against, str) else against
+        """The tests that an experiment made of a method, with their settings as columns."""
+        _check_names(f"{self.notebook} has no experiment", [experiment], self.experiments)
+        parts, results = self._record.of(experiment), self._record.results(experiment)
+        if results is None:
+            reasons = [part.not_run for part in parts if part.not_run]
+            raise reasons[0] if reasons else CannotRun(f"the experiment {experiment!r} was not run")
+        rivals = [against] if isinstance(against, str) else list(against)
+        for name in [method, *rivals]:
+            results.require(name, metric=metric)
+        tables = [table for part in parts for table in part.tests]
+        tests = pd.concat(tables) if tables else pd.DataFrame(columns=significance.COLUMNS)
         tests = tests[tests.method == method]
-        tests = tests[tests.against.isin(list(rivals))] if rivals else tests
+        tests = tests[tests.against.isin(rivals)] if rivals else tests
         tests = tests[tests.metric == metric] if metric else tests
         if not len(tests):
-            statuses = (m.status for m in self[experiment].only([method, *rivals]).measurements)
-            raise CannotRun(next((s for s in statuses if s != "ok"), "there is nothing to compare"))
+            results.require(*results.left_out, *(m.method for m in results.measurements))
+            raise InputError(f"The experiment {experiment!r} made no such test of {method}")
         return significance.with_settings(tests)
 
-    @property
-    def timings(self) -> pd.DataFrame:
-        rows = [row for section in self.sections.values() for row in section.timings]
-        return pd.DataFrame(rows, columns=["experiment", "method", "setting", "repeat", "seconds"])
+    def add_claim(self, claim: Claim) -> Judgement:
+        """Judge a claim now, and again whenever the measurements have changed."""
+        self.check()
+        part = Part(None, str(claim.id), running_cell(), claim=claim)
+        judgement = self._judge(part, claim)
+        self._record.add(part)
+        return judgement
+
+    def _judge(self, part: Part, claim: Claim) -> Judgement:
+        part.tests = []
+        with self._running_as(part):
+            part.judgement = claim.judged()
+        return part.judgement
 
     @property
-    def tuned(self) -> pd.DataFrame:
-        """One row for each value chosen in each fold, under the first experiment that asked."""
-        first: dict[str, Settings] = {}
-        for section in self.sections.values():
-            for row in section.tuned:
-                first.setdefault(as_json(row), {"experiment": section.experiment, **row})
-        return pd.DataFrame(first.values(), columns=_TUNED_COLUMNS, dtype=object)
-
-    def add_claim(self, claim: Claim) -> None:
-        self._claims[claim.id] = claim
+    def open_choices(self) -> dict[str, list[str]]:
+        """The options of each choice that a claim was judged over."""
+        claims = [part.claim for part in self._record.parts if part.claim]
+        tables = [claim.readings[0].table for claim in claims if claim.readings]
+        return {choice: list(options) for table in tables for choice, options in table.items()}
 
     @property
     def claims(self) -> pd.DataFrame:
-        """Every claim, judged on the measurements as they are now."""
-        in_order = sorted(self._claims.values(), key=lambda c: (len(str(c.id)), str(c.id)))
-        rows = [(c.id, c.claim, c.rule, *c.judged()) for c in in_order]
-        return pd.DataFrame(rows, columns=["id", "claim", "rule", "verdict", "evidence"])
+        """Every claim and its verdict, with any that only an earlier save of this run judged."""
+        claims = self._saved().tables["claims"]
+        claims = claims.sort_values("id").sort_values(
+            "id", key=lambda ids: ids.map(len), kind="stable"
+        )
+        deciding = [each.split("; ") if each else [] for each in claims.decided_by]
+        return claims.assign(decided_by=deciding).reset_index(drop=True)
+
+    @property
+    def readings(self) -> pd.DataFrame:
+        """The verdict and the effect of each claim under each reading."""
+        return self._saved().tables["readings"]
+
+    @property
+    def tuned(self) -> pd.DataFrame:
+        """One row for each value that tuning chose, in each fold."""
+        return self._saved().tables["tuned"]
+
+    # The run's folder
 
     def keep(
-        self, name: str, kind: str, caption: str, files: Mapping[str, bytes], timing: bool = False
+        self,
+        name: str,
+        kind: str,
+        caption: str,
+        files: Mapping[str, bytes],
+        timing: bool = False,
+        sentence: str | None = None,
+        **details: Any,
     ) -> None:
-        """Hold a table's or figure's files, by suffix, until `save`."""
-        if name in _OWN_TABLES or not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
+        """Hold a table's or figure's files, by suffix, until `save`. `details` go to run.json."""
+        self.check()
+        is_taken = name in (*OWN_TABLES, "run", "executed")
+        if is_taken or not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
             raise InputError(f"{name!r} is taken, or is not a plain lower-case name for a {kind}")
-        experiment = None
-        if self._running:
-            experiment = self._running.experiment
-            self._running.exhibits.append(name)
-        exhibit = {"name": name, "kind": kind, "caption": caption, "experiment": experiment}
-        self.exhibits[name] = exhibit | {"timing": timing}
-        self._files[name] = {f"{name}.{end.lstrip('.')}": body for end, body in files.items()}
+        part = self._running if self._running and self._running.experiment else self._record.loose
+        order = part.exhibits[name]["order"] if name in part.exhibits else next(self._order)
+        part.exhibits[name] = {
+            **{"name": name, "kind": kind, "caption": caption, "experiment": part.experiment},
+            **{"timing": timing, "sentence": sentence, **details, "order": order},
+        }
+        part.files |= {f"{name}.{end.lstrip('.')}": content for end, content in files.items()}
 
-    def save(self) -> Path:
-        """Write the run's folder, in place of an earlier copy of the same run."""
-        results = Results(m for s in self.sections.values() for m in s.results.measurements)
-        claims = self.claims
-        self._laboratory.grid.close()
-        tables = results.frame, self.tests(), claims.drop(columns="rule"), self.timings
-        files = {name: body for each in self.exhibits for name, body in self._files[each].items()}
-        for name, table in zip(_OWN_TABLES, tables, strict=True):
-            text = table.to_csv(index=False, float_format="%.7g", lineterminator="\n")
-            files[f"{name}.csv"] = text.encode()
-        identity, names = runs.folder_names(self.parameters.dataset, self.parameters.departures)
+    def note(self, sentence: str) -> None:
+        """Give the latest exhibit the sentence that reads it, for the appendix."""
+        part = self._running if self._running and self._running.experiment else self._record.loose
+        shown = [each for each in part.exhibits.values() if each.get("shown", True)]
+        for exhibit in shown[-1:]:
+            exhibit["sentence"] = " ".join(filter(None, [exhibit["sentence"], sentence]))
+
+    def _to_save(self) -> tuple[Path, str, bool, dict[str, Any], Contents]:
+        self.check()
+        extras = self._described_extras
+        for part in self._record.parts:
+            if part.claim and not part.judgement:
+                self._judge(part, part.claim)
+            for name, described in part.extras.items():
+                if extras.setdefault(name, described) != described:
+                    raise InputError(
+                        f"{name} has changed since {part.name} measured it: run that cell again"
+                    )
+        libraries = {each for m in self._extras.values() for each in description.libraries_of(m)}
+        filters = {"min_rating": self.parameters.min_rating, "core": self.parameters.core}
         record = {
             "notebook": self.notebook,
-            "identity": identity,
+            "title": self.title,
+            "identity": description.identity(self.parameters, extras),
             "parameters": self.parameters.recorded,
-            "data": runs.describe_data(self.data),
+            "data": description.of_data(self.data),
+            "protocol": self.protocol.description,
+            "filters": {name: value for name, value in filters.items() if value is not None},
+            "extra_methods": extras,
             "experiments": self.experiments,
+            "open_choices": self.open_choices,
             "tunes_once": self.tunes_once,
-            "tuned": json.loads(as_json({"rows": self.tuned.to_dict("records")}))["rows"],
-            "rules": {str(claim.id): claim.rule for claim in self._claims.values()},
-            "exhibits": list(self.exhibits.values()),
-            "not_run": {s.experiment: s.not_run for s in self.sections.values() if s.not_run},
-            "versions": runs.versions(),
+            "versions": description.versions(libraries),
         }
-        parent = Path(self.parameters.out).expanduser() / self.notebook
-        folder = runs.publish(parent, names, record, files)
+        name, may_be_plain = description.folder_name(self.parameters, extras)
+        return self._parent, name, may_be_plain, record, self._record.contents()
+
+    def _saved(self) -> Contents:
+        return folder.joined(*self._to_save())
+
+    def save(self) -> Path:
+        """Write the run's folder, and give its path. What only an earlier save ran stays in it."""
+        arguments = self._to_save()
+        self._tuner.runner.close()
+        path = folder.save(*arguments)
         if receipt := os.environ.get("RECNB_RECEIPT"):  # how `recnb run` learns the folder
-            Path(receipt).write_bytes(os.fsencode(folder))
-        return folder
+            Path(receipt).write_bytes(os.fsencode(path))
+        return path
+
+
+def _family(name: str) -> str:
+    """The method behind a label such as "ItemRank, one step"."""
+    return name.partition(",")[0].strip()
+
+
+def _check_names(problem: str, names: Collection[str], known: Collection[str]) -> None:
+    for name in names:
+        if name != "all" and name not in known:
+            raise InputError(f"{problem} {name!r}. {suggestion(name, known)}")

@@ -1,186 +1,172 @@
-"""Choosing a model's settings on validation data, in a fixed number of trials."""
+"""Choose each method's settings on validation data, inside a fold's training part."""
 
-from collections.abc import Generator, Sequence
-from copy import copy
-from dataclasses import fields, is_dataclass, replace
-from itertools import product
-from math import inf, prod
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from dataclasses import replace
+from math import inf, isnan
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from recnb.errors import CannotRun, Diverged, InputError, suggestion
-from recnb.metrics.tally import METRICS
+from recnb.errors import CannotRun, Diverged
+from recnb.metrics import Metric, named
 from recnb.models.base import Model
 from recnb.splits import Fold
-from recnb.study.grid import Grid
-from recnb.study.jobs import Job, judge_for
+from recnb.study.jobs import Job, spelled
+from recnb.study.methods import Settings, Tuned
+from recnb.study.results import as_json
+from recnb.study.runner import Outcome, Runner
+from recnb.study.search import Point, Scores, search
 
-TRIALS = 12
+TUNE_ONCE_CELLS = 2e9  # users times items, above which only the first fold is tuned in
+QUICK_TRIALS = 6
+COLUMNS = [
+    *("experiment", "method", "fixed", "changes", "metric", "repeat", "trials"),
+    *("parameter", "value", "grid", "at_edge"),
+]
 
-Settings = dict[str, Any]
-Point = tuple[int, ...]  # a place on each ladder
-
-
-def settings_of(model: Model) -> Settings:
-    return (
-        {f.name: getattr(model, f.name) for f in fields(model) if f.init}
-        if is_dataclass(model)
-        else {}
-    )
-
-
-def configured(model: Model, settings: Settings) -> Model:
-    """A copy of the model with these settings, checked."""
-    known = settings_of(model)
-    for name in settings.keys() - known.keys():
-        hint = suggestion(name, known) if known else "Declare it in a @dataclass."
-        raise InputError(f"{type(model).__name__} has no setting {name!r}. {hint}")
-    return replace(model, **settings) if settings else model  # type: ignore[type-var]
+# A trial measures all of its kind, so that searches for different metrics share their fits.
+_USUAL_METRICS = {"ranking": ["auc_warm", "micro_doa_warm", "ndcg_10"], "rating": ["rmse", "mae"]}
 
 
-class Tuned:
-    """A model whose settings are chosen inside each fold, from ordered ladders of values.
+class Request(NamedTuple):
+    """A method to make ready for one fold, on which it will be judged by `metric`."""
 
-    With no ladders, the model's own `grid` is used. `on` names the metric to tune for, if not the
-    study's.
-    """
+    name: str
+    method: Tuned
+    fold: Fold
+    metric: Metric
 
-    def __init__(self, model: Model, on: str | None = None, **ladders: Sequence[Any]) -> None:
-        self.model, self.on = model, on
-        self.ladders = {
-            name: [each.item() if isinstance(each, np.generic) else each for each in values]
-            for name, values in (ladders or model.grid).items()
-        }
-        self.overrides: Settings = {}
-        if empty := [name for name, values in self.ladders.items() if not values]:
-            raise InputError(f"{type(model).__name__} has no values to try for {empty[0]}")
 
-    def but(self, **settings: Any) -> Self:
-        """The same trials, with these settings put over the chosen ones."""
-        variant = copy(self)
-        variant.overrides = self.overrides | settings
-        return variant
+class _Search:
+    """The trials of one method for one metric, on the validation part of one fold."""
 
-    def at(self, **settings: Any) -> Self:
-        """New trials, with these settings held fixed."""
-        variant = copy(self)
-        variant.model = configured(self.model, settings)
-        variant.ladders = {name: v for name, v in self.ladders.items() if name not in settings}
-        return variant
+    def __init__(self, request: Request, model: Model, most: int | None) -> None:
+        self.name, self.method, self.fold, self.metric = request
+        self.model = model
+        usual = _USUAL_METRICS.get(self.metric.kind, [])
+        is_usual = self.metric.name in usual
+        self.metrics = tuple(map(named, usual)) if is_usual else (self.metric,)
+        self.scores: Scores = {}
+        self.failure: CannotRun | Diverged = CannotRun("the validation part has nothing to judge")
+        self.best: Point | None = None
+        grid, own = self.method.grid, model.get_settings()
+        start = tuple(_nearest(values, own[name]) for name, values in grid.items())
+        sizes = [len(values) for values in grid.values()]
+        self._batches = search(sizes, start, self.scores, self.metric.tolerance / 50, most)
 
-    def settings_at(self, point: Point) -> Settings:
-        return {name: self.ladders[name][i] for name, i in zip(self.ladders, point, strict=True)}
+    def settings(self, point: Point) -> Settings:
+        grid = self.method.grid
+        return {name: grid[name][index] for name, index in zip(grid, point, strict=True)}
 
-    def is_edge(self, name: str, value: Any, everybody: int) -> bool:
-        """Whether a wider ladder could do better: the value ends it, and is no natural bound."""
-        if name == "neighbours" and value == everybody:
-            return False
-        ladder = self.ladders[name]
-        numbers = [each for each in ladder if type(each) in (int, float)]
-        if len(numbers) < 2 or value not in numbers or value not in (ladder[0], ladder[-1]):
-            return False
-        step = 1 if all(isinstance(each, int) for each in numbers) else 1e-9
+    def next_trials(self) -> list[tuple[Point, Job]]:
+        """The trials to run next; none once the search has ended."""
         try:
-            configured(self.model, {name: value + (step if value == max(numbers) else -step)})
-        except InputError:
-            return False
-        return True
+            points = next(self._batches)
+        except StopIteration as end:
+            self.best = end.value
+            return []
+        fold, metric = replace(self.fold, validating=True), self.metric
+        models = [self.model.but(**self.settings(point)) for point in points]
+        jobs = [Job(model, fold, metric.kind, metric.top, None, self.metrics) for model in models]
+        return list(zip(points, jobs, strict=True))
+
+    def add(self, point: Point, outcome: Outcome) -> None:
+        self.scores[point] = -inf
+        if not isinstance(outcome, dict):
+            self.failure = outcome
+            return
+        value = outcome["values"][[each.name for each in self.metrics].index(self.metric.name)]
+        if not isnan(value):
+            self.scores[point] = value if self.metric.higher_is_better else -value
+
+    def chosen(self) -> Settings | CannotRun:
+        """The best settings, or why no trial could run. If all diverged, the grid is at fault."""
+        if self.best is not None and self.scores[self.best] > -inf:
+            return self.settings(self.best)
+        if isinstance(self.failure, Diverged):
+            raise self.failure
+        return self.failure
+
+    def rows(self) -> list[Settings]:
+        """One row for each chosen value, with the columns of `COLUMNS`."""
+        chosen = self.chosen()
+        if isinstance(chosen, CannotRun):
+            return []
+        grid = self.method.grid
+        fixed = {k: v for k, v in self.method.model.get_settings().items() if k not in grid}
+        shared = {
+            "method": self.name,
+            "fixed": as_json(fixed),
+            "changes": ", ".join(map(repr, self.fold.changes)),
+            "metric": self.metric.name,
+            "repeat": self.fold.repeat,
+            "trials": len(self.scores),
+        }
+        return [
+            shared
+            | {"parameter": name, "value": value, "grid": grid[name]}
+            | {"at_edge": self.method.is_edge(name, value)}
+            for name, value in chosen.items()
+        ]
 
 
-def tuned_by_default(method: Model | Tuned) -> Model | Tuned:
-    """A model tuned over its `grid`, but for the settings that were given another value."""
-    if not (isinstance(method, Model) and method.grid):
-        return method
-    usual: Settings = {f.name: f.default for f in fields(method)} if is_dataclass(method) else {}
-    given = {k: v for k, v in settings_of(method).items() if k in method.grid and v != usual[k]}
-    return Tuned(method).at(**given)
+def _nearest(values: list[Any], value: Any) -> int:
+    if value in values:
+        return values.index(value)
+    if all(isinstance(each, int | float) for each in [*values, value]):
+        return min(range(len(values)), key=lambda index: abs(values[index] - value))
+    return len(values) // 2
 
 
-class Choice(NamedTuple):
-    settings: Settings
-    trials: int
+class Tuner:
+    """Gives methods their settings and their seeds. `quick` cuts every search short."""
 
+    def __init__(self, runner: Runner, seed: int, quick: bool) -> None:
+        self.runner, self.seed = runner, seed
+        self.most = QUICK_TRIALS if quick else None
+        users, items = runner.data.shape
+        self.tunes_once = users * items > TUNE_ONCE_CELLS
 
-def _best(points: Sequence[Point], scores: dict[Point, float], margin: float) -> Point:
-    """The first point within `margin` of the best, so that rounding noise decides no tie."""
-    tried = [point for point in points if point in scores]
-    top = max(scores[point] for point in tried)
-    return next(point for point in tried if scores[point] >= top - margin)
+    def seeded(self, model: Model, fold: Fold) -> Model:
+        """Each fold has a seed of its own, so that no result rests on one lucky start."""
+        if "seed" not in model.get_settings() or model.was_given("seed"):
+            return model
+        return model.but(seed=1000 * self.seed + fold.repeat)
 
-
-def _search(
-    method: Tuned, scores: dict[Point, float], margin: float
-) -> Generator[list[Point], None, Point]:
-    """Yield batches of points for the caller to add to `scores`, and return the best.
-
-    A small grid is tried whole. In a larger one, climb from the model's own settings, one ladder
-    and one rung at a time.
-    """
-    ladders = list(method.ladders.values())
-    if prod(map(len, ladders)) <= TRIALS:
-        points = list(product(*(range(len(ladder)) for ladder in ladders)))
-        yield points
-        return _best(points, scores, margin)
-    own = settings_of(method.model)
-    here = tuple(_nearest(ladder, own.get(name)) for name, ladder in method.ladders.items())
-    start = None
-    while here != start:
-        start = here
-        for axis, ladder in enumerate(ladders):
-            reach = len(ladder) if isinstance(ladder[0], str) else 1
-            rungs = [i for i in range(len(ladder)) if 0 < abs(i - here[axis]) <= reach]
-            around = [here, *((*here[:axis], rung, *here[axis + 1 :]) for rung in rungs)]
-            yield [point for point in around if point not in scores][: TRIALS - len(scores)]
-            here = _best(around, scores, margin)
-    return here
-
-
-def _nearest(ladder: list[Any], value: Any) -> int:
-    if value in ladder:
-        return ladder.index(value)
-    if all(isinstance(each, int | float) for each in [*ladder, value]):
-        return min(range(len(ladder)), key=lambda rung: abs(ladder[rung] - value))
-    return len(ladder) // 2
-
-
-def tune(
-    requests: Sequence[tuple[Tuned, Fold]], metric: str, grid: Grid, label: str
-) -> list[Choice | CannotRun]:
-    """Choose each method's settings within its fold's training part. All searches run together."""
-    metrics = [method.on or metric for method, _ in requests]
-    scores: list[dict[Point, float]] = [{} for _ in requests]
-    searches = {
-        index: _search(method, scores[index], METRICS[metrics[index]].tolerance / 50)
-        for index, (method, _) in enumerate(requests)
-    }
-    failures: dict[int, CannotRun | Diverged] = {}
-    chosen: dict[int, Point] = {}
-    while searches:
-        trials: list[tuple[int, Point]] = []
-        for index in list(searches):
-            try:
-                trials += [(index, point) for point in next(searches[index])]
-            except StopIteration as finished:
-                chosen[index] = finished.value
-                del searches[index]
-        jobs = []
-        for index, point in trials:
-            (method, fold), name = requests[index], metrics[index]
-            model = configured(method.model, method.settings_at(point))
-            jobs.append(Job(model, replace(fold, validating=True), judge_for(name), None, name))
-        for (index, point), outcome in zip(trials, grid.run(jobs, label), strict=True):
-            if isinstance(outcome, dict):
-                sign = 1 if METRICS[metrics[index]].higher_is_better else -1
-                scores[index][point] = sign * float(outcome["value"])
+    def tune(
+        self, requests: Sequence[Request], label: str
+    ) -> tuple[list[Model | CannotRun], list[Settings]]:
+        """The unfitted model for each request, and a row for each value that was chosen."""
+        searches: dict[str, _Search] = {}
+        asked = [self._search_for(request, searches) for request in requests]
+        self._run(list(searches.values()), label)
+        models: list[Model | CannotRun] = []
+        for (_, method, fold, _), found in zip(requests, asked, strict=True):
+            chosen = found.chosen() if found else {}
+            if isinstance(chosen, CannotRun):
+                models.append(chosen)
             else:
-                scores[index][point], failures[index] = -inf, outcome
-    choices: list[Choice | CannotRun] = []
-    for index, (method, _) in enumerate(requests):
-        if scores[index][chosen[index]] > -inf:
-            choices.append(Choice(method.settings_at(chosen[index]), len(scores[index])))
-        elif isinstance(failure := failures[index], CannotRun):
-            choices.append(failure)
-        else:
-            raise failure
-    return choices
+                models.append(method.changed(self.seeded(method.model, fold).but(**chosen)))
+        return models, [row for each in searches.values() for row in each.rows()]
+
+    def _search_for(self, request: Request, searches: dict[str, _Search]) -> _Search | None:
+        """The request's search, which variants of one method share; None if it tunes nothing."""
+        name, method, fold, metric = request
+        if not method.grid:
+            return None
+        if self.tunes_once or method.is_tuned_once:
+            fold = replace(fold, repeat=0)
+        metric = named(method.on) if method.on else metric
+        key = repr(spelled([method.model, method.grid, fold, metric.name]))
+        if key not in searches:
+            model = self.seeded(method.model, fold)
+            searches[key] = _Search(Request(name, method, fold, metric), model, self.most)
+        return searches[key]
+
+    def _run(self, searches: list[_Search], label: str) -> None:
+        """Advance all searches together, so that every core has a trial to run."""
+        while searches:
+            trials = [(each, *trial) for each in searches for trial in each.next_trials()]
+            done = self.runner.run([job for _, _, job in trials], f"{label}, tuning")
+            outcomes = {job.recipe: outcome for job, outcome in done}
+            for each, point, job in trials:
+                each.add(point, outcomes[job.recipe])
+            searches = [each for each in searches if each.best is None]

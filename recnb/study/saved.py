@@ -1,0 +1,100 @@
+"""Reading saved runs. Whatever format a folder has, it is given in the shape of the current one."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from recnb.errors import InputError
+
+FORMAT = 2
+RECORD = "run.json"
+
+# Format 1's warm AUC still counted unseen items as negatives, and is not comparable with today's.
+_RENAMED_METRICS = {"auc_warm": "auc_warm_v1"}
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    """A run's run.json. Its `format` stays the one that it was written in."""
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+        if record["format"] > FORMAT:
+            raise InputError(f"{folder} was written by a newer recnb: upgrade to read it")
+        return _upgraded(record) if record["format"] == 1 else record
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{folder / RECORD} is not the record of a recnb run") from None
+
+
+def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had only each paper's own protocol, and did not say whose a claim or method was."""
+    for row in record["tuned"]:
+        row["grid"] = row.pop("ladder")
+        row["metric"] = _RENAMED_METRICS.get(row["metric"], row["metric"])
+    added = {"title": None, "protocol": None, "filters": {}, "extra_methods": {}, "parts": []}
+    return added | {"papers_claims": list(record["rules"]), "open_choices": {}} | record
+
+
+def find_runs(folder: str | Path) -> list[Path]:
+    """The run folders in or under `folder`, linked ones included. Hidden ones are unfinished."""
+    runs: list[Path] = []
+    seen: set[Path] = set()
+
+    def visit(path: Path) -> None:
+        if not path.is_dir() or path.resolve() in seen:
+            return
+        seen.add(path.resolve())
+        if (path / RECORD).is_file() and (path / "results.csv").is_file():
+            runs.append(path)
+        # A real folder first, so that a link to it does not take its name.
+        for inner in sorted(path.glob("[!.]*/"), key=Path.is_symlink):
+            visit(inner)
+
+    visit(Path(folder).expanduser())
+    return sorted(runs)
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """A result file with its labels as they were written: `NA` and `007` stay text."""
+    numbers: dict[str, type] = dict.fromkeys(["repeat", "n", "readings", "holds"], int)
+    numbers |= dict.fromkeys(["value", "difference", "effect", "low", "high", "p"], float)
+    numbers["seconds"] = float
+    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    for name in numbers.keys() & set(table):
+        table[name] = table[name].replace("", None).astype(numbers[name])
+    has_record = path.with_name(RECORD).exists()
+    if "metric" in table and has_record and read_record(path.parent)["format"] == 1:
+        table["metric"] = table["metric"].replace(_RENAMED_METRICS)
+    return table
+
+
+def read_claims(folder: Path) -> pd.DataFrame:
+    """A run's claims.csv, with each claim's `rule` and whether it is the `paper`'s."""
+    record, claims = read_record(folder), read_table(folder / "claims.csv")
+    if record["format"] == 1:  # which judged one reading
+        is_judged = ~claims.verdict.isin(["not run", "not testable"])
+        holds = claims.verdict == "reproduced"
+        claims = claims.assign(readings=is_judged.astype(int), holds=holds.astype(int))
+        claims["decided_by"] = ""
+    claims.insert(2, "rule", [record["rules"].get(each, "") for each in claims.id])
+    claims.insert(3, "paper", claims.id.isin(record["papers_claims"]))
+    return claims
+
+
+def collect(folder: str | Path) -> pd.DataFrame:
+    """Every results.csv in or under `folder` as one frame.
+
+    It has the columns of results.csv, the `notebook`, the `run` and each of the run's parameters.
+    """
+    tables = []
+    for run in find_runs(folder):
+        record, table = read_record(run), read_table(run / "results.csv")
+        labels = {"notebook": record["notebook"], "run": run.name}
+        for name, value in record["parameters"].items():
+            labels[name] = tuple(value) if isinstance(value, list) else value  # so as to group by
+        tables.append(pd.DataFrame([labels] * len(table)).assign(**table))
+    if not tables:
+        raise InputError(f"There is no run in or under {folder}")
+    return pd.concat(tables, ignore_index=True)
