@@ -2,6 +2,7 @@
 
 from recnb.errors import CannotRun, NotTestable
 from recnb.models.base import Count, NonNegative, Positive, Share
+from recnb.study import rules
 from recnb.study.claims import verdict
 from recnb.study.methods import Tuned, Variant
 from recnb.study.parameters import Parameters
@@ -22,5 +23,6 @@ __all__ = [
     "Study",
     "Tuned",
     "Variant",
+    "rules",
     "verdict",
 ]

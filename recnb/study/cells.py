@@ -1,4 +1,4 @@
-"""What a notebook's kernel has run so far. Cells can run in any order, and papermill checks nothing.
+"""What a notebook's kernel has run so far. Cells run in any order, and papermill checks nothing.
 
 IPython keeps the source of every cell that it has run in the list `In`. A script has no such list.
 """

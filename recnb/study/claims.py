@@ -6,6 +6,8 @@ from itertools import combinations
 from math import nan
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from recnb.errors import CannotRun, InputError, NotTestable
 from recnb.study.readings import Reading
 from recnb.study.significance import Estimate
@@ -38,6 +40,15 @@ def verdict(conditions: Iterable[bool], size: Iterable[bool] = ()) -> str:
     return "reproduced" if all(size) else "partly"
 
 
+class Ruling(NamedTuple):
+    """What a claim's function gives. A plain tuple of the first two or three will do."""
+
+    verdict: str
+    evidence: str
+    effect: Estimate | None = None
+    tests: pd.DataFrame | None = None
+
+
 class Finding(NamedTuple):
     """A claim's verdict under one reading, with the size of what it claims."""
 
@@ -47,6 +58,7 @@ class Finding(NamedTuple):
     effect: float = nan
     low: float = nan
     high: float = nan
+    tests: pd.DataFrame | None = None  # those that a rule made
 
 
 @dataclass(frozen=True)
@@ -107,7 +119,7 @@ def _departures(finding: Finding, first: Finding) -> list[str]:
 
 @dataclass(frozen=True)
 class Claim:
-    """`judge` gives a verdict, its evidence in words and, if it has one, the effect's size.
+    """`judge` gives a `Ruling`: a verdict, its evidence in words and, if it has one, the effect.
 
     With `readings`, it is called with each of them. `paper` marks the claim as the paper's.
     """
@@ -126,14 +138,13 @@ class Claim:
 
     def _finding(self, label: dict[str, str], *reading: Reading) -> Finding:
         try:
-            found, evidence, *effect = self.judge(*reading)
+            found, evidence, effect, tests = Ruling(*self.judge(*reading))
         except CannotRun as reason:
             found = "not testable" if isinstance(reason, NotTestable) else "not run"
             return Finding(label, found, str(reason))
         if found not in JUDGED + UNJUDGED:
             known = ", ".join(JUDGED + UNJUDGED)
             raise InputError(f"Claim {self.id}: a verdict is one of {known}, and not {found!r}")
-        if effect and isinstance(effect[0], Estimate):
-            effect = [effect[0].value, effect[0].low, effect[0].high]
+        size = (effect.value, effect.low, effect.high) if effect else (nan, nan, nan)
         found = found if self.paper else _OWN_WORDS.get(found, found)
-        return Finding(label, found, evidence, *effect)
+        return Finding(label, found, evidence, *size, tests)

@@ -60,7 +60,7 @@ def entries_of(
 
 
 def tuned_for(metric: Metric, metrics: Sequence[Metric]) -> Metric:
-    """What to tune for, to be judged by `metric`. One such as coverage follows the first that is."""
+    """What to tune for, to be judged by `metric`. Coverage, say, follows the first metric."""
     names = [each.tuned_by for each in [metric, *metrics] if each.tuned_by]
     return named(names[0]) if names else metric
 

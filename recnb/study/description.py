@@ -36,7 +36,7 @@ def folder_name(parameters: Parameters, extras: dict[str, str]) -> tuple[str, bo
 def of_method(method: Method) -> str:
     """A reader's method in words. Functions and tables are given by name only."""
     if isinstance(method, Variant):
-        return as_json({"variant of": method.of, "class": method.kind, **method.settings})
+        return as_json({"variant of": method.of, "change": method.change, **method.settings})
     tuned = as_tuned(method)
     return as_json({"model": tuned.model, "grid": tuned.grid, "changes": tuned.changes})
 
@@ -54,7 +54,8 @@ def of_data(data: Dataset) -> dict[str, Any]:
 def libraries_of(method: Method) -> set[str]:
     """The installed libraries that the code of a reader's method names."""
     if isinstance(method, Variant):
-        kind, settings = method.kind or object, method.settings
+        kind = method.change if isinstance(method.change, type) else object
+        settings = method.settings | {"change": method.change}
     else:
         model = as_tuned(method).model
         kind, settings = type(model), model.get_settings()

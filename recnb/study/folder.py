@@ -28,7 +28,8 @@ def make(parent: Path) -> None:
             pass
     except OSError as error:
         raise InputError(
-            f"Results cannot be saved in {parent.absolute()}: {error.strerror}. Choose another `out`"
+            f"Results cannot be saved in {parent.absolute()}: {error.strerror}. "
+            "Choose another `out`"
         ) from None
 
 

@@ -51,7 +51,7 @@ def _is_plain(thing: Any) -> bool:
 
 
 def _code_in(thing: Any) -> Iterator[Any]:
-    """The classes and functions in a recipe. Anything else that is not plain data gives `object`."""
+    """The classes and functions in a recipe. Anything else but plain data gives `object`."""
     members = _members(thing)
     if is_dataclass(thing):
         yield type(thing)

@@ -104,12 +104,14 @@ class Variant:
     """Another method of the same comparison, with its settings, tuned or not, and one change.
 
     of: that method's name, such as "SOCCF".
-    kind: a subclass of its model, to use in its place.
+    change: a subclass of its model to use in its place, or a function from a model to another.
     settings: the settings to change, such as a function of your own.
     """
 
-    def __init__(self, of: str, kind: type[Model] | None = None, /, **settings: Any) -> None:
-        self.of, self.kind, self.settings = of, kind, settings
+    def __init__(
+        self, of: str, change: Callable[..., Model] | None = None, /, **settings: Any
+    ) -> None:
+        self.of, self.change, self.settings = of, change, settings
 
     def among(self, methods: Mapping[str, "Method"]) -> Tuned:
         """This variant of the method that has that name in `methods`."""
@@ -118,8 +120,10 @@ class Variant:
             hint = suggestion(self.of, originals)
             raise InputError(f"There is no method {self.of!r} here to make a variant of. {hint}")
         method = as_tuned(originals[self.of])
-        if kind := self.kind:
-            method = method.then(lambda model: kind(**model.get_settings()))
+        if isinstance(subclass := self.change, type):
+            method = method.then(lambda model: subclass(**model.get_settings()))
+        elif self.change:
+            method = method.then(self.change)
         return method.but(**self.settings)
 
 

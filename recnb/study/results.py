@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 
 from recnb.errors import CannotRun, InputError, suggestion
-from recnb.metrics import named
-from recnb.metrics.tally import Tally
+from recnb.metrics import Tally, named
 from recnb.study import significance
 from recnb.study.readings import Reading
 from recnb.study.significance import Estimate
@@ -45,14 +44,13 @@ class Key(NamedTuple):
 
 @dataclass(eq=False)
 class Measurement:
-    """One metric of one method at one setting: a row for each fold, and the users' sums over all."""
+    """One metric of one method at one setting: a row for each fold, and the users' sums."""
 
     method: str
     setting: dict[str, Any]
     metric: str
-    rows: list[tuple[int, float, int, str]] = field(
-        default_factory=list
-    )  # repeat, value, n, status
+    # Each row is the repeat, the value, n and the status.
+    rows: list[tuple[int, float, int, str]] = field(default_factory=list)
     sums: Tally | None = None
     refusal: CannotRun | None = None  # a method that misses one fold has no mean to compare
     estimate: Estimate | None = None  # kept once the users have been resampled
@@ -335,6 +333,18 @@ class Results:
             for (a, b), each, p in zip(matched, differences, corrected, strict=True)
         ]
         return pd.DataFrame(rows, columns=significance.COLUMNS)
+
+    def differences(self, method: MethodAt, against: MethodAt, metric: str) -> list[Estimate]:
+        """The paired difference at every setting that both have, in the order of `test`."""
+        matched = dict.fromkeys(self._matched([(method, against)], [metric]))
+        return [self._estimate(a) - self._estimate(b) for a, b in matched]
+
+    def against_best(
+        self, method: str, metrics: Sequence[str] | None = None, **setting: Any
+    ) -> list[tuple[MethodAt, MethodAt]]:
+        """The pairs of a method and the best other one by each metric, for `test`."""
+        best = [self.best(metric, method, **setting) for metric in metrics or self.metrics]
+        return [((method, setting), other) for other in dict.fromkeys(best)]
 
     def _matched(
         self, pairs: Sequence[tuple[MethodAt, MethodAt]], metrics: Sequence[str]

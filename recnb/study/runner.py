@@ -140,7 +140,7 @@ class Runner:
         self._packed: _Packed | None = None
 
     def run(self, jobs: Iterable[Job], label: str) -> Iterator[tuple[Job, Outcome]]:
-        """Each distinct job with its outcome. Each is stored as it arrives, so a killed run resumes."""
+        """Each distinct job with its outcome. Each is stored at once, so a killed run resumes."""
         missing = []
         for job in {job.recipe: job for job in jobs}.values():
             key = job.key(self.data)

@@ -33,7 +33,13 @@ def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
     for row in record["tuned"]:
         row["grid"] = row.pop("ladder")
         row["metric"] = _RENAMED_METRICS.get(row["metric"], row["metric"])
-    added = {"title": None, "protocol": None, "filters": {}, "extra_methods": {}, "parts": []}
+    added: dict[str, Any] = {
+        "title": None,
+        "protocol": None,
+        "filters": {},
+        "extra_methods": {},
+        "parts": [],
+    }
     return added | {"papers_claims": list(record["rules"]), "open_choices": {}} | record
 
 

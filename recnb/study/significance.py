@@ -9,8 +9,7 @@ import pandas as pd
 from scipy.special import stdtr
 
 from recnb.machine import rows_per_block
-from recnb.metrics import Metric
-from recnb.metrics.tally import Tally
+from recnb.metrics import Metric, Tally
 
 RESAMPLES = 2000
 LEVEL = 0.05
@@ -36,6 +35,11 @@ class Estimate:
         if not isinstance(other, Estimate):
             return Estimate(self.metric, self.samples - other, self.users)
         return Estimate(self.metric, self.samples - other.samples, min(self.users, other.users))
+
+    @property
+    def gain(self) -> float:
+        """For a difference: its size, with the sign turned if lower is better."""
+        return self.value if self.metric.higher_is_better else -self.value
 
     def __mul__(self, factor: float) -> "Estimate":
         return Estimate(self.metric, self.samples * factor, self.users)

@@ -10,6 +10,7 @@ from statistics import median
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from recnb import splits
@@ -102,6 +103,11 @@ class Study:
         is_whole = len(self.data) == len(self.unfiltered)
         return self.parameters.dataset == dataset and is_whole and self.is_papers_protocol
 
+    def enough_of(self, folds: Sequence[splits.Fold], ratings: int = 30_000) -> list[splits.Fold]:
+        """The first folds that together test this many ratings; at least two, so seeds vary."""
+        tested = np.count_nonzero(folds[0].protocol.is_test(self.data, folds[0].repeat))
+        return list(folds[: max(2, round(ratings / tested))])
+
     def check(self, results: Results | None = None) -> None:
         """Raise if the parameters have changed since the set-up, or since `results` were made."""
         self.parameters.check()
@@ -162,7 +168,7 @@ class Study:
             if _family(name) in self._names:
                 raise InputError(
                     f"The name {_family(name)!r} is taken by one of the notebook's own methods. "
-                    f'Call yours something else, as in extra_methods = {{"My {_family(name)}": ...}}'
+                    f'Give yours another, as in extra_methods = {{"My {_family(name)}": ...}}'
                 )
             if isinstance(method, Variant) and self._names:
                 _check_names("There is no method to vary called", [_family(method.of)], self._names)
@@ -269,7 +275,7 @@ class Study:
     def time(
         self, name: str, function: Callable[[], Any], repeats: int = 3, **setting: Any
     ) -> float:
-        """The median seconds of a call, made here while the workers are idle. All go to timings.csv."""
+        """The median seconds of a call, made while the workers are idle. All go to timings.csv."""
         part, seconds = self._part, []
         for repeat in range(repeats):
             start = perf_counter()
@@ -331,6 +337,7 @@ class Study:
         part.tests = []
         with self._running_as(part):
             part.judgement = claim.judged()
+        part.tests += [each.tests for each in part.judgement.findings if each.tests is not None]
         return part.judgement
 
     @property
@@ -347,7 +354,7 @@ class Study:
         claims = claims.sort_values("id").sort_values(
             "id", key=lambda ids: ids.map(len), kind="stable"
         )
-        deciding = [each.split("; ") if each else [] for each in claims.decided_by]
+        deciding: list[Any] = [each.split("; ") if each else [] for each in claims.decided_by]
         return claims.assign(decided_by=deciding).reset_index(drop=True)
 
     @property
