@@ -18,7 +18,8 @@ from recnb.report.table import Table
 from recnb.report.text import Markdown, fill, joined, plain, without_markup
 from recnb.study.claims import UNJUDGED, Claim
 from recnb.study.readings import Reading, Readings
-from recnb.study.results import Results, as_json
+from recnb.study.results import MethodAt, Results, as_json
+from recnb.study.rules import hardest
 from recnb.study.study import Study
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -227,6 +228,38 @@ class Report:
         arguments = tests, _metrics(tests.metric), self.styles, along, panels
         plotted = frames.plotted_tests(tests)
         self._plot(name, caption, plotted, show, differences.differences, *arguments)
+
+    def paired(
+        self,
+        results: Results,
+        pairs: Sequence[tuple[MethodAt, MethodAt]],
+        name: str,
+        caption: str,
+        *,
+        across: str | None = None,
+        figure: str | None = None,
+        closest: int | None = None,
+        show: bool = True,
+    ) -> pd.DataFrame:
+        """Test pairs of methods by every metric, and give one exhibit and its sentence.
+
+        The means are saved as `name`, and the tests, which are returned, as `name`_tests.
+
+        results, pairs: as in `study.test`. For caption and show, see `Report`.
+        across: a setting whose values become the columns of the means.
+        figure: the name of a figure of the differences, which is shown in place of the means.
+        closest: draw only this many of the hardest rivals, and speak only of the hardest.
+        """
+        tests = self.study.test(results, pairs, results.metrics)
+        is_drawn = figure is not None and len(tests) > 0
+        self.tests(tests, f"{name}_tests", caption, show=False)
+        self.means(results, name, caption, across=across, show=show and not is_drawn)
+        if figure and is_drawn:
+            rivals = hardest(tests, closest).against if closest else tests.against
+            self.differences(tests[tests.against.isin(rivals)], figure, caption, show=show)
+        if show and len(tests):
+            self.answer(hardest(tests) if closest else tests)
+        return tests
 
     def readings(
         self,

@@ -339,13 +339,6 @@ class Results:
         matched = dict.fromkeys(self._matched([(method, against)], [metric]))
         return [self._estimate(a) - self._estimate(b) for a, b in matched]
 
-    def against_best(
-        self, method: str, metrics: Sequence[str] | None = None, **setting: Any
-    ) -> list[tuple[MethodAt, MethodAt]]:
-        """The pairs of a method and the best other one by each metric, for `test`."""
-        best = [self.best(metric, method, **setting) for metric in metrics or self.metrics]
-        return [((method, setting), other) for other in dict.fromkeys(best)]
-
     def _matched(
         self, pairs: Sequence[tuple[MethodAt, MethodAt]], metrics: Sequence[str]
     ) -> Iterator[tuple[Measurement, Measurement]]:

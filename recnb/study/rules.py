@@ -131,6 +131,13 @@ def changes(
     return Ruling(found, evidence, effect, tests)
 
 
+def hardest(tests: pd.DataFrame, count: int = 1) -> pd.DataFrame:
+    """Of paired `tests`, those with the `count` smallest gains for each metric and setting."""
+    signs = [1 if named(name).higher_is_better else -1 for name in tests.metric]
+    gains = (tests.difference * signs).groupby([tests.metric, tests.setting])
+    return tests[gains.rank(method="first") <= count]
+
+
 def _listed(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
