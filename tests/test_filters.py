@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import recnb
 from recnb import splits
+from recnb.data.dataset import Dataset
 from recnb.errors import InputError, NotTestable
 
 
@@ -69,6 +70,18 @@ def test_filters_agree_with_pandas(sample, min_rating, core):
     kept = sample.filtered(min_rating, core)
     pd.testing.assert_frame_equal(kept.ratings, expected.reset_index(drop=True))
     assert min(kept.user_counts.min(), kept.item_counts.min()) >= core
+
+
+def test_a_long_chain_unravels_in_one_pass():
+    """User k has items k and k + 1, so each removal causes one more. A ring of four stays."""
+    links = np.arange(400_000)
+    rows, columns = (
+        np.append([0, 0, 1, 1], 2 + links // 2),
+        np.append([0, 1, 0, 1], 1 + (links + 1) // 2),
+    )
+    ids = pd.RangeIndex(len(links)).astype(str)
+    chain = Dataset(ids, ids, rows.astype(np.int32), columns.astype(np.int32), np.ones(len(rows)))
+    assert chain.filtered(core=2).shape == (2, 2)
 
 
 def test_a_filter_that_removes_nothing_changes_nothing(shop, sample):

@@ -7,8 +7,10 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from recnb.errors import InputError
+from recnb.machine import kernel
 
 if TYPE_CHECKING:
     from recnb.data.dataset import Dataset
@@ -54,8 +56,7 @@ def _check(data: Dataset, min_rating: Any, core: Any) -> None:
                 f"min_rating needs rating values, and {data.name} only says who has which item: "
                 "leave min_rating out"
             )
-    is_whole = isinstance(core, Integral) and not isinstance(core, bool)
-    if core is not None and not (is_whole and core >= 1):
+    if core is not None and (isinstance(core, bool) or not isinstance(core, Integral) or core < 1):
         raise InputError(f"core must be a whole number of at least 1, not {core!r}")
 
 
@@ -63,14 +64,27 @@ def _in_core(data: Dataset, is_kept: np.ndarray, core: int) -> np.ndarray:
     """Of the kept ratings, those whose user and item both stay with at least `core` ratings."""
     # A test file must not decide what is trained on, so its ratings are not counted.
     is_counted = is_kept if data.given_test is None else is_kept & ~data.given_test
-    rows, columns = data.rows[is_counted], data.columns[is_counted]
-    while True:
-        users = np.bincount(rows, minlength=len(data.users)) >= core
-        items = np.bincount(columns, minlength=len(data.items)) >= core
-        stays = users[rows] & items[columns]
-        if stays.all():
-            return is_kept & users[data.rows] & items[data.columns]
-        rows, columns = rows[stays], columns[stays]
+    # One graph, whose nodes are the users and then the items, with a link each way for a rating.
+    users, items, size = data.rows, data.columns + len(data.users), sum(data.shape)
+    links = users[is_counted], items[is_counted]
+    graph = sparse.csr_array((np.ones(len(links[0]), bool), links), shape=(size, size))
+    graph = graph + graph.T
+    stays = _peel(graph.indptr, graph.indices, min(int(core), size))
+    return is_kept & stays[users] & stays[items]
+
+
+@kernel()
+def _peel(starts: np.ndarray, neighbours: np.ndarray, core: int) -> np.ndarray:
+    """Which nodes stay, when those with fewer than `core` links are removed one by one."""
+    degrees = starts[1:] - starts[:-1]
+    leaving = [node for node in range(len(degrees)) if degrees[node] < core]
+    while leaving:
+        node = leaving.pop()
+        for other in neighbours[starts[node] : starts[node + 1]]:
+            degrees[other] -= 1
+            if degrees[other] == core - 1:  # it has just fallen short
+                leaving.append(other)
+    return degrees >= core
 
 
 def _require_ratings(data: Dataset, is_kept: np.ndarray, steps: list[str], reason: str) -> None:

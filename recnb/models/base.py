@@ -53,7 +53,8 @@ class Model(Configurable):
         factors = getattr(self, "item_factors", None)
         if not isinstance(factors, np.ndarray):
             return self.no_similarities(column)
-        lengths = np.sqrt(np.einsum("ij,ij->i", factors, factors, dtype=float))
+        factors = factors.astype(np.result_type(factors, np.float32), copy=False)
+        lengths = np.sqrt(np.einsum("ij,ij->i", factors, factors))
         lengths[(lengths == 0) | (self.fitted_on.item_counts == 0)] = np.inf
         return factors @ factors[column] / (lengths * lengths[column])
 

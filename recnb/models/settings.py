@@ -50,8 +50,7 @@ class Configurable:
                 raise InputError(f"{type(self).__name__}: {name}={value!r}: {reason}") from None
 
     def _own_settings(self) -> dict[str, Any]:
-        names = [f.name for f in fields(self) if f.init] if is_dataclass(self) else []
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in _setting_names(type(self))}
 
     def get_settings(self) -> dict[str, Any]:
         """Every setting by name. A wrapper, whose setting `model` is a model, adds that one's."""
@@ -97,6 +96,10 @@ def is_built_in(kind: type) -> bool:
     return kind.__module__.startswith("recnb.")
 
 
+def _setting_names(kind: type) -> list[str]:
+    return [each.name for each in fields(kind) if each.init] if is_dataclass(kind) else []
+
+
 def _settings_section(kind: type) -> str:
     """What a class's docstring says of the settings that the class itself declares."""
     own = inspect.cleandoc(kind.__doc__ or "").partition(_INHERITED)[0]
@@ -117,6 +120,6 @@ def _checks(kind: type) -> dict[str, TypeAdapter]:
     types: dict[str, Any] = {}
     for parent in reversed(kind.__mro__):
         types |= vars(parent).get("_limits", {})
-    names = [f.name for f in fields(kind) if f.init] if is_dataclass(kind) else []
+    names = _setting_names(kind)
     config = ConfigDict(arbitrary_types_allowed=True)
     return {name: TypeAdapter(types[name], config=config) for name in names if name in types}

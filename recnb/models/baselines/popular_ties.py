@@ -39,7 +39,8 @@ class PopularTies(Ranker):
         self.grid = self.model.grid  # type: ignore[misc]
 
     def learn(self, train: Dataset) -> None:
-        self.ranker: Any = deepcopy(self.model).fit(train)
+        ranker: Any = deepcopy(self.model).fit(train)  # of any kind: factored, sparse or neither
+        self.ranker = ranker
         self.counts = train.item_counts.astype(np.float32)
         self.is_new = train.user_counts == 0
         self.tie_breaker = self.counts if self.users == "all" else self.ranker.tie_breaker
