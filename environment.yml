@@ -6,6 +6,7 @@ dependencies:
   - python>=3.11
   - anyascii
   - charset-normalizer>=3
+  - cloudpickle
   - distributed>=2025.1
   - filelock
   - hypothesis
@@ -14,7 +15,9 @@ dependencies:
   - joblib>=1.5
   - jupyter_client>=7
   - jupyterlab>=4
+  - latex2mathml
   - matplotlib-base>=3.10
+  - mistune>=3
   - nbconvert-core
   - nbformat>=5.1
   - nbval>=0.11,<0.12
@@ -31,12 +34,14 @@ dependencies:
   - pytest-xdist
   - pytest>=7
   - python-calamine>=0.3
+  - python-docx>=1.1
   - scikit-learn
   - scipy>=1.15
   - threadpoolctl
   - tqdm
   - trustme
   - pip
-  - pip:
-      - rjieba  # conda-forge's build is older
+  - pip:  # conda-forge's builds of these two are older
+      - bibtexparser>=2
+      - rjieba
       - -e .
