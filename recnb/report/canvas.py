@@ -97,6 +97,17 @@ def finish(figure: Figure, synthetic: bool, notes: str = "") -> Drawing:
     return Drawing(pdf.getvalue(), png.getvalue(), notes)
 
 
+def formula(latex: str) -> bytes:
+    """A formula as a PNG, set by matplotlib's mathtext, which needs no TeX."""
+    png = io.BytesIO()
+    font = font_manager.FontProperties(size=11, math_fontfamily="cm")
+    with matplotlib.style.context(["default", {"savefig.pad_inches": 0.03}]):
+        figure = Figure()
+        figure.text(0, 0, f"${latex}$", fontproperties=font)
+        figure.savefig(png, format="png", dpi=300, bbox_inches="tight", metadata={"Software": None})
+    return png.getvalue()
+
+
 def legend(figure: Figure, entries: Mapping[str, Any], **options: Any) -> None:
     """One legend of {label: handle} under the panels, where it covers no data."""
     if not entries:

@@ -18,7 +18,8 @@ _TEMPLATE = (
     "{% extends 'lab/index.html.j2' %}"
     "{% block html_head_js %}" + _MARK + "{% endblock %}"
     "{% block jupyter_widgets %}{% endblock %}"
-    "{% block html_head_js_mathjax %}<style>math[display=block] {margin: 1em 0}</style>{% endblock %}"
+    "{% block html_head_js_mathjax %}"
+    "<style>math[display=block] {margin: 1em 0}</style>{% endblock %}"
     "{% block html_head_js_mermaidjs %}{% endblock %}"
 )
 
@@ -46,7 +47,7 @@ def _mathml(formula: str, display: str) -> str:
 
 
 class _Exporter(HTMLExporter):
-    def markdown2html(self, source: str, **_: Any) -> str:  # type: ignore[override]
+    def markdown2html(self, source: str, **_: Any) -> str:
         return MarkdownWithMath(renderer=_Renderer(escape=False)).render(source)
 
 

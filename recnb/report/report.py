@@ -67,11 +67,13 @@ class Report:
         """
         summary, shown = self._summary(results, metrics, across)
         table = tables.of_means(summary, shown, across, published, sort, results.tuned_once)
-        self._table(name, joined(caption, _tuning_note(results, shown)), table, show)
+        caption = joined(caption, _tuning_note(results, shown))
+        self._table(name, caption, table, show, says=sentences.of_means(summary, shown))
 
     def tests(self, tests: pd.DataFrame, name: str, caption: str, *, show: bool = True) -> None:
         """A table of the paired `tests` from `study.test`. For the rest, see `Report`."""
-        self._table(name, caption, tables.of_tests(tests, _metrics(tests.metric)), show)
+        table = tables.of_tests(tests, _metrics(tests.metric))
+        self._table(name, caption, table, show, says=self.comparison(tests))
 
     def table(
         self,
@@ -123,7 +125,7 @@ class Report:
             self._table("choices_made", caption, table, show)
 
     def tuned(self, *, show: bool = True) -> None:
-        """The table `tuned`, with values at the edge of their grid marked. For show, see `Report`."""
+        """The table `tuned`, which marks values at an edge of their grid. See `Report` for show."""
         where = "in the first split only" if self.study.tunes_once else "inside the splits"
         caption = (
             f"Tuned settings. They were chosen on validation data {where}, and are counted here "
@@ -173,8 +175,7 @@ class Report:
         summary, metrics = self._summary(results, y, x, panels)
         along = Setting(x, xlabel, log, mark, mark_label)
         arguments = frames.measured(summary), metrics, self.styles, along, panels, bars, clip
-        caption = joined(caption, frames.reasons(summary))
-        self._plot(name, caption, summary.drop(columns="first"), show, means.lines, *arguments)
+        self._plot_means(name, caption, summary, self._draw(means.lines, *arguments), show)
 
     def dots(
         self,
@@ -198,8 +199,7 @@ class Report:
         """
         summary, metrics = self._summary(results, y, across)
         arguments = frames.measured(summary), metrics, self.styles, across, sort, clip
-        caption = joined(caption, frames.reasons(summary))
-        self._plot(name, caption, summary.drop(columns="first"), show, means.dots, *arguments)
+        self._plot_means(name, caption, summary, self._draw(means.dots, *arguments), show)
 
     def differences(
         self,
@@ -226,8 +226,8 @@ class Report:
             raise CannotRun("no pair of these methods could be tested")
         along = Setting(x, xlabel, log, mark, mark_label) if x else None
         arguments = tests, _metrics(tests.metric), self.styles, along, panels
-        plotted = frames.plotted_tests(tests)
-        self._plot(name, caption, plotted, show, differences.differences, *arguments)
+        drawing, says = self._draw(differences.differences, *arguments), self.comparison(tests)
+        self._figure(name, caption, frames.plotted_tests(tests), drawing, show, says=says)
 
     def paired(
         self,
@@ -290,14 +290,16 @@ class Report:
         smallest = named(metric).smallest_effect if metric else 0.0
         arguments = judged, self.study.open_choices, claim.decided_by, effect, smallest
         plotted = judged.drop(columns="id").reset_index(drop=True)
-        self._plot(name, caption, plotted, show, readings.readings, *arguments)
+        drawing = self._draw(readings.readings, *arguments)
+        says = fill("The claim {}.", sentences.of_verdict(claim))
+        self._figure(name, caption, plotted, drawing, show, says=says)
 
     def tails(
         self, counts: Mapping[str, np.ndarray], name: str, caption: str, *, show: bool = True
     ) -> None:
         """For each array in `counts`, the share that reaches 1, 2, 4 and so on. See `Report`."""
         shares = tails.shares(counts)
-        self._plot(name, caption, shares, show, tails.tails, shares)
+        self._figure(name, caption, shares, self._draw(tails.tails, shares), show)
 
     @contextmanager
     def figure(
@@ -427,12 +429,20 @@ class Report:
         for finding in findings:
             with suppress(CannotRun):
                 written.append(finding() if callable(finding) else finding)
-        basis = sentences.of_run(self.study, has_paper=self.study.claims.paper.any())
-        text = f"{joined(*written)}\n\n{basis}".strip()
+        is_other = bool(self.study.claims.paper.any()) and not self.study.is_papers_protocol
+        text = f"{joined(*written)}\n\n{sentences.of_run(self.study, is_other)}".strip()
         picture = self._figures.get(figure or "", [])
         saved = f"{text}\n\n![]({figure}.png)\n" if picture else f"{text}\n"
-        details = {"findings": without_markup(joined(*written)), "figure": figure}
-        self.study.keep("abstract", "text", "", {".md": saved.encode()}, shown=False, **details)
+        self.study.keep(
+            "abstract",
+            "text",
+            "",
+            {".md": saved.encode()},
+            shown=False,
+            findings=without_markup(joined(*written)),
+            figure=figure if picture else None,
+            is_other_protocol=is_other,
+        )
         screen.fill_first_screen(screen.markdown(text), *picture)
 
     def save(self) -> None:
@@ -467,12 +477,20 @@ class Report:
         return plain(joined(*parts, "The data is synthetic." if self.study.data.synthetic else ""))
 
     def _table(
-        self, name: str, caption: str, table: Table, show: bool, timing: bool = False
+        self,
+        name: str,
+        caption: str,
+        table: Table,
+        show: bool,
+        timing: bool = False,
+        says: str = "",
     ) -> None:
+        """`says` is the exhibit's sentence in the appendix, unless `answer` gives it one."""
         label = f"tab:{latex.key(self.study.notebook, self.study.data.name)}:{name}"
         whole = self._caption(caption, table.notes)
         files = {".csv": table.csv(), ".tex": latex_table.tabulate(table, whole, label).encode()}
-        self.study.keep(name, "table", whole, files, timing, shown=show)
+        usual = without_markup(says)
+        self.study.keep(name, "table", whole, files, timing, shown=show, usual_sentence=usual)
         if show:
             self._show_table(caption, table)
 
@@ -480,17 +498,15 @@ class Report:
         whole = self._caption(caption, table.notes)
         screen.show(screen.captioned(whole, table.html(), table.text()))
 
-    def _plot(
-        self,
-        name: str,
-        caption: str,
-        plotted: pd.DataFrame,
-        show: bool,
-        plot: Callable[..., str],
-        *arguments: Any,
+    def _draw(self, plot: Callable[..., str], *arguments: Any) -> canvas.Drawing:
+        return canvas.draw(plot, arguments, self.study.data.synthetic)
+
+    def _plot_means(
+        self, name: str, caption: str, summary: pd.DataFrame, drawing: canvas.Drawing, show: bool
     ) -> None:
-        drawing = canvas.draw(plot, arguments, self.study.data.synthetic)
-        self._figure(name, caption, plotted, drawing, show)
+        caption = joined(caption, frames.reasons(summary))
+        says = sentences.of_means(summary, _metrics(summary.metric))
+        self._figure(name, caption, summary.drop(columns="first"), drawing, show, says=says)
 
     def _figure(
         self,
@@ -500,10 +516,12 @@ class Report:
         drawing: canvas.Drawing,
         show: bool,
         timing: bool = False,
+        says: str = "",
     ) -> None:
         caption = self._caption(caption, drawing.notes)
         files = {".pdf": drawing.pdf, ".png": drawing.png, ".csv": frames.in_full(plotted)}
-        self.study.keep(name, "figure", caption, files, timing, shown=show)
+        usual = without_markup(says)
+        self.study.keep(name, "figure", caption, files, timing, shown=show, usual_sentence=usual)
         self._figures[name] = [screen.picture(name, drawing.png), screen.captioned(caption)]
         if show:
             for bundle in self._figures[name]:

@@ -11,6 +11,8 @@ from recnb.study.study import Study
 
 NAMED = 3  # rivals with one outcome, past which a sentence counts them
 
+OTHER_PROTOCOL = "That is not the paper's protocol, so the verdicts are not on the paper's results."
+
 _VERBS = {"better": "is better than", "tie": "ties with", "worse": "is worse than"}
 _CHANGES = {"better": "a significant gain", "worse": "a significant loss", "tie": "a tie"}
 # What one claim does, and what several do.
@@ -75,6 +77,20 @@ def _by_setting(tests: pd.DataFrame) -> str:
     return f"{', '.join(first)}, and {last}" if first else last
 
 
+def of_means(summary: pd.DataFrame, metrics: Metrics) -> Markdown:
+    """For each metric, which row has the best mean and which the worst."""
+    summary = summary[summary.status == "ok"]
+    summary = summary.assign(label=frames.labels(summary))
+    sentences = []
+    for name, metric in metrics.items():
+        ranked = frames.best_first(summary[summary.metric == name], metric)
+        ends = [f"{fixed(r['mean'], metric.decimals)} ({r['label']})" for _, r in ranked.iterrows()]
+        if len(ends) > 1:
+            by = frames.in_sentence(metric)
+            sentences.append(f"By {by}, the best mean is {ends[0]} and the worst {ends[-1]}.")
+    return fill("{}", joined(*sentences))
+
+
 def of_change(test: Any, metrics: Metrics) -> str:
     """One test's difference with its outcome, as in "+0.0120 (a significant gain)"."""
     difference = fixed(test.difference, metrics[test.metric].decimals, "+")
@@ -111,7 +127,7 @@ def of_claims(claims: pd.DataFrame) -> Markdown:
     return Markdown(f"Of the paper's {total}, {listed(clauses)}.")
 
 
-def of_run(study: Study, has_paper: bool) -> Markdown:
+def of_run(study: Study, is_other_protocol: bool) -> Markdown:
     """What a run's findings rest on: its data, filters and protocol."""
     data, whole, parameters = study.data, study.unfiltered, study.parameters
     counts = "{:,} ratings, {:,} users and {:,} items"
@@ -122,10 +138,8 @@ def of_run(study: Study, has_paper: bool) -> Markdown:
         before = counts.format(len(whole), *whole.shape)
         sentences.append(f"Before the filters ({filters}) it had {before}.")
     sentences.append(f"The protocol is {study.protocol.description}.")
-    if has_paper and not study.is_papers_protocol:
-        sentences.append(
-            "That is not the paper's protocol, so these are no verdicts on its tables."
-        )
+    if is_other_protocol:
+        sentences.append(OTHER_PROTOCOL)
     if parameters.quick:
         sentences.append("This is a quick run, with fewer splits and settings.")
     return fill("{}", joined(*sentences))

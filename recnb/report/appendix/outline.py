@@ -1,21 +1,23 @@
 """What the appendix says, as a list of blocks that LaTeX and Word both set."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from recnb.report import tables
+from recnb.report import sentences, tables
+from recnb.report.appendix import methods, sources
 from recnb.report.appendix.runs import Run, matching
-from recnb.report.appendix.sources import Source, cited
+from recnb.report.appendix.sources import Source
 from recnb.report.table import Table
 from recnb.report.text import MISSING, joined, listed, plain
 
 OWN_CLAIMS = "Our own claims"
 CLOSING = "Choices, settings and record"
 RULES = (
-    "A run is one notebook on one data set. Settings are tuned on validation data taken from the "
+    "Settings are tuned on validation data taken from the "
     "training part of a split, never on its test part. A spread is the standard deviation over "
     "splits, and only describes them, as they share training data. A claim that one method is "
     "better than another rests on a test that pairs the two on users. A reading is one way to "
@@ -32,6 +34,16 @@ MEASURES = (
     "place. Kendall's tau is 1 if two rankings agree on every pair. RMSE and MAE are the root "
     "mean squared and the mean absolute error of predicted ratings, for which lower is better."
 )
+NOTATION = (
+    "R holds the training ratings, and X is 1 where a user has an item and otherwise 0. A ranker "
+    "gives user u and item i a score s, and the highest comes first. U and V hold the vectors of "
+    "users and items, E is the loss that fitting minimises, λ weighs a penalty, and g is the "
+    "logistic function. A name followed by a comma and more words is a variant of that method."
+)
+FORMAT_1 = (
+    "It was saved by recnb 0.1, which judged one reading of the paper, gave “partly” if any one "
+    "condition of a claim held, and in warm AUC left out only the test items that were unseen."
+)
 
 
 class Section(NamedTuple):
@@ -46,6 +58,14 @@ class Heading(NamedTuple):
 
 class Paragraph(NamedTuple):
     text: str
+
+
+class Method(NamedTuple):
+    """A definition: a paragraph that opens with `name`, then `equations` in LaTeX."""
+
+    name: str
+    text: str
+    equations: Sequence[str]
 
 
 @dataclass(eq=False)
@@ -70,21 +90,22 @@ class Repeat(NamedTuple):
     exhibit: Exhibit
 
 
-Block = Section | Heading | Paragraph | Exhibit | Repeat | Source
+Block = Section | Heading | Paragraph | Exhibit | Repeat | Method | Source
 
 
 def outline(runs: Sequence[Run], short: bool, exhibits: Sequence[str]) -> list[Block]:
-    """The summary, a section for each run, and the sources."""
+    """The summary, a section for each run, the methods that those show, and the sources."""
     names = [each["name"] for run in runs for each in run.exhibits]
     asked = matching(exhibits, names, "table or figure")
-    opening = f"This appendix reports {len(runs)} run{'' if len(runs) == 1 else 's'} of recnb, a "
-    opening += "study of recommender systems in Jupyter notebooks."
-    blocks: list[Block] = [Paragraph(joined(opening, RULES)), Paragraph(MEASURES), *_summary(runs)]
+    blocks = list(_summary(runs))
+    blocks += [Section("Rules and measures", "sec:recnb:rules"), *map(Paragraph, [RULES, MEASURES])]
     shown: dict[tuple[Any, ...], Exhibit] = {}
     for run in runs:
         title = f"Our own study: {run.title}" if run.is_own else run.title
         blocks.append(Section(title, f"sec:{run.key}", on_new_page=not short))
-        blocks += [Paragraph(text) for text in [_introduction(run), *run.findings]]
+        blocks.append(Paragraph(_introduction(run)))
+        if findings := run.abstract.get("findings"):
+            blocks.append(Paragraph(findings))
         if short:
             blocks += _short_verdicts(run)
             wanted = (asked | {run.main_figure}) - {"verdicts", "own_verdicts"}
@@ -92,19 +113,53 @@ def outline(runs: Sequence[Run], short: bool, exhibits: Sequence[str]) -> list[B
         else:
             blocks += _exhibits(run, asked or set(names), shown, with_headings=True)
             blocks.append(_record(run))
-    if sources := cited(runs):
-        blocks += [Section("Sources", "sec:recnb:sources"), *sources]
+    labels = _labels_shown(runs, blocks)
+    defined = methods.needed(labels)
+    if defined:
+        blocks += [Section("Methods", "sec:recnb:methods"), Paragraph(NOTATION)]
+        blocks += [_method(each, labels.get(each.name, [])) for each in defined]
+    keys = [key for each in defined for key in each.sources]
+    keys += [key for run in runs for key in sources.of_data(run.record["parameters"]["dataset"])]
+    if keys:
+        blocks += [Section("Sources", "sec:recnb:sources"), *sources.in_order(keys)]
     return blocks
+
+
+def _labels_shown(runs: Sequence[Run], blocks: Sequence[Block]) -> dict[str, list[str]]:
+    """For each model, the labels under which a run's exhibits, claims or findings name it."""
+    labels: dict[str, list[str]] = {}
+    for run in runs:
+        saved = [b for b in blocks if isinstance(b, Exhibit) and b.run is run and b.name]
+        texts = [each.read(".csv").decode() for each in saved]
+        text = " ".join([*texts, *run.claims.claim, run.abstract.get("findings", ""), run.name])
+        for label, model in run.models.items():
+            family = label.partition(", ")[0]
+            if re.search(rf"(?<!\w){re.escape(family)}(?!\w)", text):
+                labels.setdefault(model, []).append(family)
+    return labels
+
+
+def _method(definition: methods.Definition, labels: Sequence[str]) -> Method:
+    known = set(map(methods.letters, definition.names))
+    others = [each for each in dict.fromkeys(labels) if methods.letters(each) in known]
+    name = f"{definition.name} (also {listed(others)})" if others else definition.name
+    citations = [sources.source(key).citation for key in definition.sources]
+    text = joined(definition.text, f"See {listed(citations)}." if citations else "")
+    return Method(name, text, definition.equations)
 
 
 def _summary(runs: Sequence[Run]) -> Iterator[Block]:
     yield Section("Summary", "sec:recnb:summary")
+    count = f"{len(runs)} run{'' if len(runs) == 1 else 's'}"
+    opening = f"This appendix reports {count} of recnb, a study of recommender systems. A run is "
+    yield Paragraph(opening + "one Jupyter notebook on one data set.")
+    tallies = [(run.title, sentences.of_claims(run.claims)) for run in runs]
+    yield from (Paragraph(f"{title}. {tally}") for title, tally in tallies if tally)
     rows = []
     for run in runs:
         counts = run.record["data"]["counts"]
         sizes = {name.capitalize(): counts[name] for name in ("ratings", "users", "items")}
-        split = run.record.get("protocol") or MISSING
-        rows.append({"Run": run.title, **sizes, "Protocol": split})
+        rows.append({"Run": run.title, **sizes, "Protocol": run.protocol})
     table = tables.of_frame(pd.DataFrame(rows), {})
     yield Exhibit("table", "The runs, and their data.", ["tab:recnb:runs"], table=table)
     for is_papers, label, caption in [
@@ -139,24 +194,27 @@ def _verdicts_by_run(runs: Sequence[Run], is_papers: bool) -> Table:
 def _introduction(run: Run) -> str:
     record, data = run.record, run.record["data"]
     kind = "the synthetic data set" if data["synthetic"] else "the data set"
-    sentences = [
+    said = [
         f"The notebook {record['notebook']} ran on {kind} {data['name']} with seed "
         f"{record['parameters']['seed']}.",
         "It has {ratings:,} ratings, {users:,} users and {items:,} items.".format(**data["counts"]),
     ]
-    if filters := {name: v for name, v in (record.get("filters") or {}).items() if v is not None}:
-        sentences.append(f"These counts are after the filters ({plain(filters)}).")
-    if record.get("protocol"):
-        sentences.append(f"The protocol is {record['protocol']}.")
+    if filters := sentences.described_filters(record["filters"]):
+        said.append(f"These counts are after the filters ({filters}).")
+    said.append(f"The protocol is {run.protocol}.")
+    if run.abstract.get("is_other_protocol"):
+        said.append(sentences.OTHER_PROTOCOL)
+    if record["format"] == 1:
+        said.append(FORMAT_1)
     if record.get("extra_methods"):
-        sentences.append(f"We added {listed(record['extra_methods'])} to the methods.")
+        said.append(f"We added {listed(record['extra_methods'])} to the methods.")
     if record["parameters"]["quick"]:
-        sentences.append("This is a quick run, with fewer splits and settings.")
+        said.append("This is a quick run, with fewer splits and settings.")
     if record["tunes_once"]:
-        sentences.append("For cost, settings were tuned once, inside the first split.")
+        said.append("For cost, settings were tuned once, inside the first split.")
     for name, why in record["not_run"].items():
-        sentences.append(f"The experiment {name} was not run in full: {why}.")
-    return joined(*sentences)
+        said.append(f"The experiment {name} was not run in full: {why}.")
+    return joined(*said)
 
 
 def _short_verdicts(run: Run) -> Iterator[Block]:
@@ -172,11 +230,12 @@ def _exhibits(
 ) -> Iterator[Block]:
     """Verdicts first, then the rest under their experiments' titles, and own claims last."""
     order = {"verdicts": -1, "own_verdicts": 1}
-    heading = None
+    heading: str | None = None
     for each in sorted(run.exhibits, key=lambda each: order.get(each["name"], 0)):
         name, kind = each["name"], each["kind"]
         if name not in wanted:
             continue
+        topic: str | None
         if name == "own_verdicts" or (name == "verdicts" and run.is_own):
             topic = OWN_CLAIMS
         elif each["experiment"]:
@@ -190,6 +249,7 @@ def _exhibits(
         heading = topic
         label = f"{kind[:3]}:{run.key}:{name}"
         exhibit = Exhibit(kind, each["caption"], [label], run, name)
+        sentence = each.get("sentence") or each.get("usual_sentence")
         content = exhibit.read(".pdf" if kind == "figure" else ".csv")
         first = shown.setdefault((name, exhibit.caption, content), exhibit)
         if first is exhibit:
@@ -197,8 +257,8 @@ def _exhibits(
         else:
             first.labels.append(label)
             yield Repeat(first)
-        if each.get("sentence"):
-            yield Paragraph(each["sentence"])
+        if sentence:
+            yield Paragraph(sentence)
 
 
 def _record(run: Run) -> Exhibit:

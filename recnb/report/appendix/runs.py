@@ -12,10 +12,9 @@ import pandas as pd
 
 from recnb.errors import InputError, suggestion
 from recnb.report import latex
-from recnb.report.text import title, without_markup
-from recnb.study.saved import find_runs, read_claims, read_record
-
-_PICTURE = re.compile(r"!\[\]\((.*)\.png\)")  # how an abstract names its figure
+from recnb.report.appendix import methods
+from recnb.report.text import title
+from recnb.study.saved import find_runs, read_claims, read_record, read_table
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,10 @@ class Run:
 
     @property
     def name(self) -> str:
-        """That of its notebook, in words."""
-        return self.record.get("title") or title(self.record["notebook"])
+        """Its title, or else its notebook's name, spelt as the model that it is named for."""
+        notebook = self.record["notebook"]
+        spellings = {methods.letters(name): name for name in methods.definitions()}
+        return self.record["title"] or spellings.get(methods.letters(notebook), title(notebook))
 
     @property
     def data_name(self) -> str:
@@ -49,32 +50,37 @@ class Run:
     def claims(self) -> pd.DataFrame:
         return read_claims(self.folder)
 
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        return read_table(self.folder / "results.csv")
+
+    @property
+    def models(self) -> dict[str, str]:
+        """The model behind each of its methods' labels, where that is one of recnb's."""
+        return methods.models_of(self.results, self.record.get("models", {}))
+
+    @property
+    def protocol(self) -> str:
+        return self.record["protocol"] or "the notebook's own"  # format 1 had no other
+
     @property
     def exhibits(self) -> list[dict[str, Any]]:
         """Its tables and figures, in the order in which they were made."""
-        return [
-            each | {"caption": _origin_last(each["caption"])}
-            for each in self.record["exhibits"]
-            if each["kind"] in ("table", "figure")
-        ]
+        found = [each for each in self.record["exhibits"] if each["kind"] in ("table", "figure")]
+        if self.record["format"] == 1:
+            return [each | {"caption": _origin_last(each["caption"])} for each in found]
+        return found
 
     @property
-    def findings(self) -> list[str]:
-        """The paragraphs of its abstract, as plain text."""
-        paragraphs = map(without_markup, _PICTURE.sub("", self._abstract).split("\n\n"))
-        return list(filter(None, paragraphs))
+    def abstract(self) -> dict[str, Any]:
+        """The `findings` and the `figure` of its first screen; empty if it has none."""
+        return next((each for each in self.record["exhibits"] if each["kind"] == "text"), {})
 
     @property
     def main_figure(self) -> str | None:
         """The name of the abstract's figure, or else of the first that an experiment made."""
         made = [e["name"] for e in self.exhibits if e["kind"] == "figure" and e["experiment"]]
-        return next(iter(_PICTURE.findall(self._abstract) + made), None)
-
-    @cached_property
-    def _abstract(self) -> str:
-        if "abstract.md" not in self.record["files"]:
-            return ""
-        return self.read("abstract.md").decode()
+        return self.abstract.get("figure") or next(iter(made), None)
 
     def read(self, name: str) -> bytes:
         if not (self.folder / name).exists():

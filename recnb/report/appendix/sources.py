@@ -1,21 +1,15 @@
-"""The papers and data sets behind some runs, from references.bib.
+"""The papers and data sets behind some runs, from references.bib."""
 
-An entry is cited for a catalogue data set that names it, and wherever one of its `keywords` is
-the name of a run's notebook, data set or method.
-"""
-
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 import bibtexparser
 from bibtexparser.middlewares import LatexDecodingMiddleware
 
 from recnb.data.catalogue import CATALOGUE
-from recnb.report.appendix.runs import Run
 from recnb.report.latex import TEMPLATES
 from recnb.report.text import joined, listed
-from recnb.study.saved import read_table
 
 _DETAILS = {
     "school": "Master's thesis, {}",
@@ -33,39 +27,47 @@ _DETAILS = {
 class Source(NamedTuple):
     """Written out, since \\cite would be undefined in a thesis without our BibTeX file."""
 
+    citation: str  # as in "Steck (2019)"
     authors: str
     title: str
     details: str
 
 
 def bibliography() -> str:
+    """The text of references.bib."""
     return TEMPLATES.get_template("references.bib").render()
 
 
-def cited(runs: Sequence[Run]) -> list[Source]:
-    keys, names = set(), set()
-    for run in runs:
-        dataset = run.record["parameters"]["dataset"]
-        if dataset in CATALOGUE:
-            keys.add(CATALOGUE[dataset].citation)
-        methods = read_table(run.folder / "results.csv").method.unique()
-        names |= set(map(_letters, [run.record["notebook"], dataset, *methods]))
-    sources = []
-    library = bibtexparser.parse_string(
-        bibliography(), append_middleware=[LatexDecodingMiddleware()]
-    )
-    for entry in library.entries:
-        fields = {field.key: field.value for field in entry.fields}
-        keywords = set(map(_letters, fields.get("keywords", "").split(",")))
-        if entry.key in keys or names & (keywords - {""}):
-            where = ", ".join(form.format(fields[n]) for n, form in _DETAILS.items() if n in fields)
-            details = joined(*(f"{part}." for part in (where, fields.get("note")) if part))
-            sources.append(
-                Source(listed(fields["author"].split(" and ")), fields["title"], details)
-            )
-    return sources
+@cache
+def _entries() -> dict[str, dict[str, str]]:
+    as_text = [LatexDecodingMiddleware()]
+    entries = bibtexparser.parse_string(bibliography(), append_middleware=as_text).entries
+    return {entry.key: {field.key: field.value for field in entry.fields} for entry in entries}
 
 
-def _letters(name: str) -> str:
-    """A name without its case, its punctuation or the variant after its comma."""
-    return re.sub(r"[^a-z0-9+]", "", name.partition(", ")[0].lower())
+def source(key: str) -> Source:
+    """The entry with this BibTeX key."""
+    fields = _entries()[key]
+    authors = [fields["author"]]
+    surnames = authors
+    if "howpublished" not in fields:  # which is by an institution, and not by people
+        authors = fields["author"].split(" and ")
+        surnames = [author.split()[-1] for author in authors]
+    who = listed(surnames) if len(surnames) < 3 else f"{surnames[0]} et al."
+    where = ", ".join(form.format(fields[n]) for n, form in _DETAILS.items() if n in fields)
+    details = joined(*(f"{part}." for part in (where, fields.get("note")) if part))
+    citation = f"{who} ({fields.get('year', 'undated')})"
+    return Source(citation, listed(authors), fields["title"], details)
+
+
+def of_data(dataset: str) -> list[str]:
+    """The keys of a catalogue data set's entry, and of those with its name as their `keywords`."""
+    if dataset not in CATALOGUE:
+        return []
+    side_data = [key for key, fields in _entries().items() if fields.get("keywords") == dataset]
+    return [CATALOGUE[dataset].citation, *side_data]
+
+
+def in_order(keys: Iterable[str]) -> list[Source]:
+    """Each entry once, by author and year."""
+    return sorted(map(source, set(keys)))

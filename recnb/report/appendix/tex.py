@@ -9,7 +9,15 @@ from tempfile import TemporaryDirectory
 
 from recnb.errors import RecnbError
 from recnb.report import latex, latex_table
-from recnb.report.appendix.outline import Block, Exhibit, Heading, Paragraph, Repeat, Section
+from recnb.report.appendix.outline import (
+    Block,
+    Exhibit,
+    Heading,
+    Method,
+    Paragraph,
+    Repeat,
+    Section,
+)
 from recnb.report.appendix.sources import Source, bibliography
 from recnb.report.latex import TEMPLATES, escape
 from recnb.report.palette import WIDTH
@@ -43,10 +51,14 @@ def _set(block: Block) -> str:
             return rf"\recnbheading{{{escape(title)}}}"
         case Paragraph(text):
             return escape(text)
+        case Method(name, text, equations):
+            lines = "\\\\\n".join(equations)
+            opening = rf"\medskip\noindent\textbf{{{escape(name)}.}} {escape(text)}"
+            return f"{opening}\n\\begin{{gather*}}\n{lines}\n\\end{{gather*}}"
         case Repeat(exhibit):
             kind, label = exhibit.kind.capitalize(), exhibit.labels[0]
             return rf"{kind}~\ref{{{label}}} holds for this run too."
-        case Source(authors, title, details):
+        case Source(_, authors, title, details):
             # An address breaks at its own places, and the full stop after it is no part of it.
             parts = re.split(r"(https?://[\w./-]*\w)", details)
             rest = " ".join(rf"\url{{{p}}}" if k % 2 else escape(p) for k, p in enumerate(parts))

@@ -12,7 +12,16 @@ from docx.oxml import OxmlElement, parse_xml
 from docx.oxml.ns import nsdecls, qn
 from docx.shared import Cm, Inches, Pt, RGBColor
 
-from recnb.report.appendix.outline import Block, Exhibit, Heading, Paragraph, Repeat, Section
+from recnb.report import canvas
+from recnb.report.appendix.outline import (
+    Block,
+    Exhibit,
+    Heading,
+    Method,
+    Paragraph,
+    Repeat,
+    Section,
+)
 from recnb.report.appendix.sources import Source
 from recnb.report.latex_table import bold_cells
 from recnb.report.palette import WIDTH
@@ -36,10 +45,12 @@ def document(blocks: Sequence[Block]) -> bytes:
                 made.add_heading(_text(title), 3)
             case Paragraph(text):
                 made.add_paragraph(_text(text))
+            case Method():
+                _add_method(made, block)
             case Repeat(exhibit):
                 name = f"{exhibit.kind.capitalize()} A.{numbers[exhibit]}"
                 made.add_paragraph(f"{name} holds for this run too.")
-            case Source(authors, title, details):
+            case Source(_, authors, title, details):
                 entry = made.add_paragraph(f"{authors}. ")
                 entry.add_run(title).italic = True
                 entry.add_run(f". {details}")
@@ -70,6 +81,19 @@ def _blank() -> Any:
     cell.paragraph_format.space_before = cell.paragraph_format.space_after = Pt(1.5)
     cell.paragraph_format.line_spacing = 1
     return made
+
+
+def _add_method(made: Any, method: Method) -> None:
+    """Its equations are pictures, each with its LaTeX as the alternative text."""
+    opening = made.add_paragraph()
+    opening.add_run(f"{method.name}. ").bold = True
+    opening.add_run(method.text)
+    opening.paragraph_format.keep_with_next = True
+    for equation in method.equations:
+        line = made.add_paragraph()
+        line.alignment = WD_ALIGN_PARAGRAPH.CENTER
+        picture = line.add_run().add_picture(io.BytesIO(canvas.formula(equation)))
+        picture._inline.docPr.set("descr", equation)
 
 
 def _add_caption(made: Any, exhibit: Exhibit, number: int) -> Any:

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil, floor, log10
+from math import ceil, floor, isfinite, log10
 from numbers import Real
 from typing import Any
 
@@ -110,7 +110,7 @@ class Setting:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and bool(np.isfinite(value))
+    return isinstance(value, Real) and not isinstance(value, bool) and isfinite(value)
 
 
 def _log_scale(axes: Axes, values: list[float]) -> None:
@@ -148,12 +148,11 @@ def effect_axis(axes: Axes, side: str, effects: pd.DataFrame, smallest: float = 
     `effects` has the columns effect, low and high. If they span orders of magnitude the axis is
     logarithmic away from zero, so that the small ones stay visible. Returns whether it is.
     """
-    if side == "x":
-        axis, set_scale, set_limits = axes.xaxis, axes.set_xscale, axes.set_xlim
-        line, band = axes.axvline, axes.axvspan
-    else:
-        axis, set_scale, set_limits = axes.yaxis, axes.set_yscale, axes.set_ylim
-        line, band = axes.axhline, axes.axhspan
+    axis = axes.xaxis if side == "x" else axes.yaxis
+    set_scale = axes.set_xscale if side == "x" else axes.set_yscale
+    set_limits = axes.set_xlim if side == "x" else axes.set_ylim
+    line = axes.axvline if side == "x" else axes.axhline
+    band = axes.axvspan if side == "x" else axes.axhspan
     ends = [*effects[["effect", "low", "high"]].stack().dropna(), -smallest, smallest]
     # An effect needs no finer scale than its own interval, or than the smallest that matters.
     sizes = effects[["effect", "low", "high"]].abs().max(axis=1).clip(lower=smallest)

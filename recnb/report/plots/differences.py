@@ -139,7 +139,7 @@ def _lines(
         patterns = dashes(heights, near=0.02 * np.ptp(scale.transform(axes.get_ylim())))
         for number, (label, own) in enumerate(curves.items()):
             look = keywords(style[label]) | {"transform": dodged(axes, number, len(curves))}
-            line = {"color": look["color"], "transform": look["transform"]}
+            line: dict[str, Any] = {"color": look["color"], "transform": look["transform"]}
             axes.plot(own.place, own.effect, linestyle=patterns[number], **line)
             axes.vlines(own.place, own.low, own.high, linewidth=1, **line)
             for is_tie, points in own.groupby(own.outcome == "tie"):

@@ -132,7 +132,11 @@ def _grid(
         heading = textwrap.shorten(name, 56, placeholder="…")
         if decides:
             heading += ": decides"
-        written = {"va": "center", "color": ink, "fontweight": "bold" if decides else "normal"}
+        written: dict[str, Any] = {
+            "va": "center",
+            "color": ink,
+            "fontweight": "bold" if decides else "normal",
+        }
         axes.text(0.015, y + 0.6, heading, transform=whole_width, in_layout=False, **written)
         if start == 0:
             axes.text(1.015, 0.6, "holds", transform=right_edge, va="center", color="0.35")
@@ -147,7 +151,12 @@ def _grid(
                 look = _look(verdict) | {"markersize": size} if decides else _faint(size)
                 axes.plot(same.index, [middle] * len(same), linestyle="none", zorder=3, **look)
             y += _height(option)
-        behind = {"transform": whole_width, "clip_on": False, "in_layout": False, "zorder": 0}
+        behind: dict[str, Any] = {
+            "transform": whole_width,
+            "clip_on": False,
+            "in_layout": False,
+            "zorder": 0,
+        }
         if decides:
             axes.fill_between([0.005, 0.995], start, y + 0.1, color="#F6F0E2", lw=0, **behind)
         elif start:

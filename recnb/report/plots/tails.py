@@ -21,7 +21,7 @@ def tails(figure: Figure, reached: pd.DataFrame) -> str:
     """A line for each column of `shares`."""
     axes = figure.subplots()
     for number, label in enumerate(reached):
-        look = {"marker": MARKERS[number % len(MARKERS)], "ls": DASHES[number % len(DASHES)]}
-        axes.plot(reached[label], label=label, **look)
+        marker, dash = MARKERS[number % len(MARKERS)], DASHES[number % len(DASHES)]
+        axes.plot(reached[label], label=label, marker=marker, linestyle=dash)
     axes.set(xscale="log", xlabel="n (log scale)", ylabel="Share with at least n (%)")
     return ""
