@@ -27,8 +27,8 @@ class Biases(Scaled):
     iterations: Count = 15
 
     grid = {
-        "user_regularization": [0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0],
-        "item_regularization": [0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0],
+        "user_regularization": [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0],
+        "item_regularization": [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0],
     }
 
     def learn(self, train: Dataset) -> None:

@@ -10,7 +10,7 @@ from recnb.compiled.vectors import Rows
 from recnb.data.dataset import Dataset
 from recnb.machine import kernel
 from recnb.models.base import NonNegative
-from recnb.models.factorization.descent import STEPS, Descent
+from recnb.models.factorization.descent import Descent
 
 
 @dataclass
@@ -30,9 +30,9 @@ class BiasedMF(Descent):
     bias_regularization: NonNegative = 4.0
 
     grid = {
-        "regularization": [0.25, 0.5, 1.0, 2.0, 3.0, 4.0, 6.0, 10.0, 20.0, 40.0],
-        "bias_regularization": [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0],
-        "learning_rate": [step for step in STEPS if step >= 0.001],
+        "regularization": [0.5, 1.0, 2.0, 3.0, 4.0, 6.0, 10.0, 20.0],
+        "bias_regularization": [1.0, 2.0, 4.0, 6.0, 10.0, 20.0],
+        "learning_rate": [0.001, 0.005, 0.02, 0.1, 0.2],  # few, as it matters little here
     }
 
     def predict_targets(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

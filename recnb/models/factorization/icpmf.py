@@ -12,7 +12,7 @@ from recnb.features.neighbours import Content, Weights, cosines_with, item_neigh
 from recnb.machine import kernel
 from recnb.models.base import Count, NonNegative, Share
 from recnb.models.factorization.cpmf import CPMF, CPMFLoss
-from recnb.models.factorization.descent import STEPS, Loss
+from recnb.models.factorization.descent import STEPS
 from recnb.models.plug_ins import PlugIn, plugged_matrix
 
 
@@ -65,27 +65,27 @@ class ICPMF(CPMF):
             train, self.content, self.neighbours, self.tag_share, self.seed, self.weights
         )
 
-    def start(self, train: Dataset, ratings: Layout, random: np.random.Generator) -> Loss:
+    def start(self, train: Dataset, ratings: Layout, random: np.random.Generator) -> "ICPMFLoss":
         S = self.neighbour_weights(train)
         self._is_placed = (train.item_counts > 0) | (np.diff(S.indptr) > 0)
-        return ICPMFLoss(super().start(train, ratings, random), layout(S), self.lambda_s)
+        cpmf = super().start(train, ratings, random)
+        return ICPMFLoss(self, ratings, cpmf.Y, cpmf.W, layout(S))
 
     def item_similarities(self, column: int) -> np.ndarray:
         """The cosines of V. An item without ratings counts too, if it has neighbours."""
         return cosines_with(self.item_factors * self._is_placed[:, None], column)
 
 
-class ICPMFLoss:
+class ICPMFLoss(CPMFLoss):
     """CPMF's E and gradient, with the neighbours' term added."""
 
-    def __init__(self, cpmf: CPMFLoss, S: Layout, lambda_s: float) -> None:
-        self.cpmf, self.S, self.lambda_s = cpmf, S, lambda_s
-        self.parameters, self.gradients = cpmf.parameters, cpmf.gradients
-        self.predictors = cpmf.predictors
+    def __init__(self, model: ICPMF, ratings: Layout, Y: Rows, W: Rows, S: Layout) -> None:
+        super().__init__(model, ratings, Y, W)
+        self.S, self.lambda_s = S, model.lambda_s
 
     def evaluate(self) -> tuple[float, float]:
-        value, squared_errors = self.cpmf.evaluate()
-        value += _add_neighbour_term(self.S, self.lambda_s, self.cpmf.model.V, self.cpmf.dV)
+        value, squared_errors = super().evaluate()
+        value += _add_neighbour_term(self.S, self.lambda_s, self.model.V, self.dV)
         return value, squared_errors
 
 

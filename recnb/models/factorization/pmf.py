@@ -31,7 +31,7 @@ class PMF(Descent):
     centred: bool = True
 
     grid = {
-        "regularization": [0.0, 0.001, 0.01, 0.03, 0.1, 0.2, 0.4, 0.8, 1.6],
+        "regularization": [0.0, 0.001, 0.01, 0.03, 0.1, 0.2, 0.4, 0.8],
         "learning_rate": STEPS,
     }
 
