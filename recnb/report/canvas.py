@@ -174,10 +174,14 @@ def _thin_numbers(axis: Axis) -> None:
             kept.append(box)
 
 
+def installed_fallbacks() -> list[str]:
+    """The fonts that this machine has for characters that FONT lacks."""
+    installed = font_manager.get_font_names()
+    return [family for family in FALLBACKS if family in installed]
+
+
 @cache
 def _characters(family: str) -> frozenset[str]:
-    if family not in font_manager.get_font_names():
-        return frozenset()
     font = font_manager.get_font(font_manager.findfont(family))
     return frozenset(map(chr, font.get_charmap()))
 
@@ -191,7 +195,7 @@ def _choose_fonts(figure: Figure) -> tuple[bool, bool]:
     if not lacking:
         return False, False
     families = [FONT]
-    for family in FALLBACKS:
+    for family in installed_fallbacks():
         if lacking & _characters(family):
             families.append(family)
             lacking -= _characters(family)

@@ -10,6 +10,7 @@ import pandas as pd
 from recnb.errors import CannotRun, InputError, suggestion
 from recnb.metrics import named
 from recnb.report import canvas, frames, latex, latex_table, screen, sentences, tables
+from recnb.report.drawn import drawn
 from recnb.report.frames import Metrics
 from recnb.report.palette import Look, looks
 from recnb.report.plots import differences, means, readings, tails
@@ -499,7 +500,7 @@ class Report:
         screen.show(screen.captioned(whole, table.html(), table.text()))
 
     def _draw(self, plot: Callable[..., str], *arguments: Any) -> canvas.Drawing:
-        return canvas.draw(plot, arguments, self.study.data.synthetic)
+        return drawn(plot, arguments, self.study.data.synthetic)
 
     def _plot_means(
         self, name: str, caption: str, summary: pd.DataFrame, drawing: canvas.Drawing, show: bool

@@ -15,7 +15,7 @@ from recnb.report.table import Table
 from recnb.report.text import MISSING, joined, listed, plain
 
 OWN_CLAIMS = "Our own claims"
-CLOSING = "Choices, settings and record"
+CLOSING = "Choices and settings"
 RULES = (
     "Settings are tuned on validation data taken from the "
     "training part of a split, never on its test part. A spread is the standard deviation over "
@@ -41,8 +41,8 @@ NOTATION = (
     "logistic function. A name followed by a comma and more words is a variant of that method."
 )
 FORMAT_1 = (
-    "It was saved by recnb 0.1, which judged one reading of the paper, gave “partly” if any one "
-    "condition of a claim held, and in warm AUC left out only the test items that were unseen."
+    "A run saved by recnb 0.1 judged one reading of its paper, and gave “partly” if any condition "
+    "of a claim held. Its warm AUC left out only the test items that were unseen."
 )
 
 
@@ -99,6 +99,8 @@ def outline(runs: Sequence[Run], short: bool, exhibits: Sequence[str]) -> list[B
     asked = matching(exhibits, names, "table or figure")
     blocks = list(_summary(runs))
     blocks += [Section("Rules and measures", "sec:recnb:rules"), *map(Paragraph, [RULES, MEASURES])]
+    if any(run.record["format"] == 1 for run in runs):
+        blocks.append(Paragraph(FORMAT_1))
     shown: dict[tuple[Any, ...], Exhibit] = {}
     for run in runs:
         title = f"Our own study: {run.title}" if run.is_own else run.title
@@ -112,7 +114,7 @@ def outline(runs: Sequence[Run], short: bool, exhibits: Sequence[str]) -> list[B
             blocks += _exhibits(run, wanted, shown, with_headings=False)
         else:
             blocks += _exhibits(run, asked or set(names), shown, with_headings=True)
-            blocks.append(_record(run))
+            blocks += [Heading("Record"), _record(run)]
     labels = _labels_shown(runs, blocks)
     defined = methods.needed(labels)
     if defined:
@@ -142,7 +144,7 @@ def _labels_shown(runs: Sequence[Run], blocks: Sequence[Block]) -> dict[str, lis
 def _method(definition: methods.Definition, labels: Sequence[str]) -> Method:
     known = set(map(methods.letters, definition.names))
     others = [each for each in dict.fromkeys(labels) if methods.letters(each) in known]
-    name = f"{definition.name} (also {listed(others)})" if others else definition.name
+    name = f"{definition.name} (also shown as {listed(others)})" if others else definition.name
     citations = [sources.source(key).citation for key in definition.sources]
     text = joined(definition.text, f"See {listed(citations)}." if citations else "")
     return Method(name, text, definition.equations)
@@ -205,7 +207,7 @@ def _introduction(run: Run) -> str:
     if run.abstract.get("is_other_protocol"):
         said.append(sentences.OTHER_PROTOCOL)
     if record["format"] == 1:
-        said.append(FORMAT_1)
+        said.append("It was saved by recnb 0.1.")
     if record.get("extra_methods"):
         said.append(f"We added {listed(record['extra_methods'])} to the methods.")
     if record["parameters"]["quick"]:
@@ -235,15 +237,7 @@ def _exhibits(
         name, kind = each["name"], each["kind"]
         if name not in wanted:
             continue
-        topic: str | None
-        if name == "own_verdicts" or (name == "verdicts" and run.is_own):
-            topic = OWN_CLAIMS
-        elif each["experiment"]:
-            topic = run.record["experiments"].get(each["experiment"], each["experiment"])
-        elif heading in (None, OWN_CLAIMS):
-            topic = heading and "The data"
-        else:  # a figure made after its experiment stays with it
-            topic = heading if kind == "figure" or heading == "The data" else CLOSING
+        topic = _topic(run, each, heading)
         if with_headings and topic != heading:
             yield Heading(str(topic))
         heading = topic
@@ -259,6 +253,18 @@ def _exhibits(
             yield Repeat(first)
         if sentence:
             yield Paragraph(sentence)
+
+
+def _topic(run: Run, exhibit: dict[str, Any], heading: str | None) -> str | None:
+    """The heading that an exhibit stands under, if the one before it stands under `heading`."""
+    name, experiment = exhibit["name"], exhibit["experiment"]
+    if name == "own_verdicts" or (name == "verdicts" and run.is_own):
+        return OWN_CLAIMS
+    if experiment:
+        return run.record["experiments"].get(experiment, experiment)
+    if name in ("choices_made", "tuned"):
+        return CLOSING
+    return "Data and results" if heading == OWN_CLAIMS else heading
 
 
 def _record(run: Run) -> Exhibit:

@@ -13,7 +13,7 @@ import pandas as pd
 from recnb.errors import InputError, suggestion
 from recnb.report import latex
 from recnb.report.appendix import methods
-from recnb.report.text import title
+from recnb.report.text import from_csv, title
 from recnb.study.saved import find_runs, read_claims, read_record, read_table
 
 
@@ -78,9 +78,10 @@ class Run:
 
     @property
     def main_figure(self) -> str | None:
-        """The name of the abstract's figure, or else of the first that an experiment made."""
-        made = [e["name"] for e in self.exhibits if e["kind"] == "figure" and e["experiment"]]
-        return self.abstract.get("figure") or next(iter(made), None)
+        """The name of the abstract's figure, or else of the first that plots a metric."""
+        figures = [each["name"] for each in self.exhibits if each["kind"] == "figure"]
+        plots = (name for name in figures if "metric" in from_csv(self.read(f"{name}.csv"))[0])
+        return self.abstract.get("figure") or next(plots, None)
 
     def read(self, name: str) -> bytes:
         if not (self.folder / name).exists():

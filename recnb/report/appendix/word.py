@@ -29,6 +29,7 @@ from recnb.report.table import Table
 from recnb.report.text import MISSING, NUMBER, from_csv, plain, without_advice
 
 LINE = 16  # centimetres of text on an A4 page
+SHORT_TABLE = 12  # rows, up to which a table stays on one page
 CHARACTERS = 100  # of a table's type in that line
 
 
@@ -113,7 +114,7 @@ def _add_figure(made: Any, exhibit: Exhibit, number: int) -> None:
     picture = line.add_run().add_picture(io.BytesIO(exhibit.read(".png")), width=Inches(WIDTH))
     if picture.height > Cm(21):
         picture.width, picture.height = picture.width * Cm(21) // picture.height, Cm(21)
-    _add_caption(made, exhibit, number)
+    _add_caption(made, exhibit, number).paragraph_format.space_after = Pt(14)
 
 
 def _add_table(made: Any, exhibit: Exhibit, number: int) -> None:
@@ -169,8 +170,9 @@ def _add_part(made: Any, table: Table, columns: list[int]) -> None:
                 written.bold = True
             if table.numeric[column] and not spans:
                 line.alignment = WD_ALIGN_PARAGRAPH.RIGHT
-            if number < 0:
+            if number < 0 or number + 1 < len(table.rows) <= SHORT_TABLE:
                 line.paragraph_format.keep_with_next = True
+            if number < 0:
                 cell._tc.get_or_add_tcPr().append(_rules("tcBorders", "bottom"))
 
 

@@ -52,8 +52,9 @@ def readings(
         if name in chosen and chosen[name].nunique() > 1:
             in_order = dict.fromkeys([*map(plain, choices.get(name, [])), *chosen[name].dropna()])
             options[name] = [each for each in in_order if (chosen[name] == each).any()]
-    options = dict(sorted(options.items(), key=lambda each: each[0] not in deciding))
-    size = float(np.clip(150 / len(judged), 4.6, 6.5))  # of a marker, in points
+    # The most telling choice stands nearest to the effects.
+    options = {name: options[name] for name in [*deciding, *options] if name in options}
+    size = float(np.clip(160 / len(judged), 2.4, 6.5))  # of a marker, in points
 
     grid_lines = sum(1.35 + sum(map(_height, each)) for each in options.values())
     heights = [CURVE, max(LINE * grid_lines, 0.01)]
@@ -70,7 +71,7 @@ def readings(
 
     counts = judged.verdict.value_counts()
     handles = {
-        f"{verdict} ({counts[verdict]})": Line2D([], [], ls="", ms=6, **_look(verdict))
+        f"{verdict} ({counts[verdict]})": Line2D([], [], ls="", **_look(verdict, 6))
         for verdict in dict.fromkeys([*LOOKS, *counts.index])
         if verdict in counts
     }
@@ -83,8 +84,8 @@ def readings(
     )
 
 
-def _look(verdict: str) -> dict[str, Any]:
-    return LOOKS.get(verdict, UNJUDGED) | {"markeredgewidth": 1.1}
+def _look(verdict: str, size: float) -> dict[str, Any]:
+    return LOOKS.get(verdict, UNJUDGED) | {"markersize": size, "markeredgewidth": size / 6}
 
 
 def _score(verdicts: pd.Series) -> tuple[int, int]:
@@ -96,9 +97,9 @@ def _score(verdicts: pd.Series) -> tuple[int, int]:
 def _curve(axes: Axes, judged: pd.DataFrame, label: str, smallest: float, size: float) -> bool:
     is_log = effect_axis(axes, "y", judged, smallest)
     for verdict, own in judged.groupby("verdict"):
-        look = _look(verdict)
-        axes.vlines(own.index, own.low, own.high, look["color"], linewidth=1.4, zorder=2)
-        axes.plot(own.index, own.effect, linestyle="none", markersize=size, zorder=3, **look)
+        look = _look(verdict, size)
+        axes.vlines(own.index, own.low, own.high, look["color"], linewidth=0.4 + size / 6, zorder=2)
+        axes.plot(own.index, own.effect, linestyle="none", zorder=3, **look)
     axes.set_ylabel(textwrap.fill(label, 28))
     heading = "The claim holds in {} of {} readings".format(*_score(judged.verdict))
     axes.set_title(heading, loc="left", fontweight="bold")
@@ -129,7 +130,7 @@ def _grid(
     for name, own in options.items():
         decides, start = name in deciding, y
         ink = "black" if decides else "0.35"
-        heading = textwrap.shorten(name, 56, placeholder="…")
+        heading = textwrap.shorten(name, 46, placeholder="…")
         if decides:
             heading += ": decides"
         written: dict[str, Any] = {
@@ -148,7 +149,7 @@ def _grid(
             count = "{}/{}".format(*_score(judged.verdict[takes]))
             axes.text(1.015, middle, count, transform=right_edge, va="center", color=ink)
             for verdict, same in judged[takes].groupby("verdict"):
-                look = _look(verdict) | {"markersize": size} if decides else _faint(size)
+                look = _look(verdict, size) if decides else _faint(size)
                 axes.plot(same.index, [middle] * len(same), linestyle="none", zorder=3, **look)
             y += _height(option)
         behind: dict[str, Any] = {
