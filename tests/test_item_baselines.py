@@ -11,7 +11,7 @@ from recnb.models import EASE, WALS, Blend, ItemKNN, MarkovRandomField, NaiveBay
 seeds = st.integers(0, 10_000)
 
 
-@given(seeds, st.sampled_from([(6, 10), (10, 6)]))
+@given(seeds, st.sampled_from([(6, 10), (10, 6), (14, 10, 0.15), (40, 6, 0.3)]))
 def test_ease_is_a_ridge_regression_for_each_item(seed, shape):
     ratings, _, _ = drawn(seed, *shape)
     rated = 1.0 * ~np.isnan(ratings)
@@ -33,7 +33,7 @@ def test_rp3beta_is_the_dense_formula(seed):
     np.testing.assert_allclose(scores, rated @ links, atol=1e-8)
 
 
-@given(seeds, st.sampled_from([(6, 10), (10, 6)]))
+@given(seeds, st.sampled_from([(6, 10), (10, 6), (14, 10, 0.15), (40, 6, 0.3)]))
 def test_scores_add_up_the_similarities_of_the_users_items(seed, shape):
     data = dataset(drawn(seed, *shape)[0])
     for model in (EASE(2), RP3beta(), ItemKNN(3), NaiveBayes(), MarkovRandomField()):

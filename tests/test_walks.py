@@ -10,6 +10,7 @@ from scipy import sparse
 
 import recnb
 from recnb import machine, metrics, splits
+from recnb.compiled.sparse_products import dense_times_sparse
 from recnb.errors import CannotRun, InputError, TooLarge
 from recnb.features import adjusted_cosines, block_factors, co_ratings
 from recnb.models import EASE, HierarchicalRank, ItemRank, SimRank, TopicalPageRank, power_method
@@ -48,6 +49,13 @@ def walked(transition, w, steps):
         mass = mass @ transition
         mass = mass + (1 - mass.sum(axis=1, keepdims=True)) * w
     return mass
+
+
+@pytest.mark.parametrize("height", [0, 1, 70])
+def test_the_compiled_product_is_numpys(height):
+    left = np.random.default_rng(0).normal(size=(height, 30))
+    right = sparse.random_array((30, 20), density=0.2, format="csc", rng=0)
+    np.testing.assert_allclose(dense_times_sparse(left, right), left @ right.toarray(), atol=1e-12)
 
 
 def test_the_worked_example():
@@ -164,7 +172,7 @@ def test_impossible_settings_are_refused(settings):
         HierarchicalRank(**settings)
 
 
-def test_one_step_on_many_items_needs_no_square_matrix():
+def test_one_step_on_many_items_needs_no_square_matrix(monkeypatch):
     data = recnb.data.generate(2_000, 60_000, 100_000)
     tracemalloc.start()
     scores = HierarchicalRank().fit(data).scores(data.users[:5])
@@ -172,6 +180,9 @@ def test_one_step_on_many_items_needs_no_square_matrix():
     tracemalloc.stop()
     np.testing.assert_allclose(scores.sum(axis=1), 1)
     assert peak < 200e6
+    monkeypatch.setenv("RECNB_MEMORY_GB", "2")
+    monkeypatch.delattr(HierarchicalRank, "jumps")
+    monkeypatch.delattr(walk.Walk, "jumps")  # the refusal comes before any matrix is built
     with pytest.raises(TooLarge, match="HierarchicalRank would need"):
         HierarchicalRank(steps=None).fit(data)
 

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csgraph
 
-from recnb.compiled.sparse_products import add_sparse_product
+from recnb.compiled.sparse_products import add_sparse_product, dense_times_sparse
+from recnb.data.dataset import Dataset
 from recnb.models.graph.transition import Transition
 
 _LARGEST_GROUP = 2_000  # of rare items that are linked to each other, and so inverted together
@@ -37,8 +38,8 @@ class SplitSolver:
         x_c (I - T_cc - T_cr N T_rc) = w_c + w_r N T_rc,    x_r = (w_r + x_c T_cr) N.
     """
 
-    def __init__(self, transition: Transition, is_rare: np.ndarray, scale: float) -> None:
-        self._rare, self._common = np.flatnonzero(is_rare), np.flatnonzero(~is_rare)
+    def __init__(self, transition: Transition, aside: np.ndarray, scale: float) -> None:
+        self._rare, self._common = np.flatnonzero(aside), np.flatnonzero(~aside)
         none = sparse.csr_array((transition.size, 0))
         X = sparse.hstack([none, *(X for X, _ in transition.jumps)], format="csr")
         Y = sparse.vstack([none.T, *(Y for _, Y in transition.jumps)], format="csr")
@@ -47,35 +48,40 @@ class SplitSolver:
         T.sort_indices()  # so that equal matrices give equal bits
         rare, common = self._rare, np.append(self._common, transition.size + np.arange(X.shape[1]))
         from_rare, from_common = T[rare], T[common]
-        self._inverse = _inverse_by_groups(from_rare[:, rare])
-        self._to_common, self._to_rare = from_rare[:, common], from_common[:, rare]
+        N = _inverse_by_groups(from_rare[:, rare])
+        T_cr, N_T_rc = from_common[:, rare], N @ from_rare[:, common]
         core = from_common[:, common].toarray()
-        add_sparse_product(self._to_rare, self._inverse @ self._to_common, core)
+        add_sparse_product(T_cr, N_T_rc, core)
         self._core = DenseSolver(core)
+        self._N, self._T_cr, self._N_T_rc = N.tocsc(), T_cr.tocsc(), N_T_rc
 
     def solve(self, rows: np.ndarray) -> np.ndarray:
         """x for each row w of `rows`, which may be overwritten."""
         rare, count = rows[:, self._rare], len(self._common)
-        common = np.zeros((len(rows), self._to_common.shape[1]))
+        common = np.zeros((len(rows), self._T_cr.shape[0]))
         common[:, :count] = rows[:, self._common]
-        add_sparse_product(sparse.csr_array(rare) @ self._inverse, self._to_common, common)
+        add_sparse_product(sparse.csr_array(rare), self._N_T_rc, common)
         common = self._core.solve(common)
         rows[:, self._common] = common[:, :count]
-        rows[:, self._rare] = (rare + common @ self._to_rare) @ self._inverse
+        rare += dense_times_sparse(common, self._T_cr)
+        rows[:, self._rare] = dense_times_sparse(rare, self._N)
         return rows
 
 
-def rare_items(transition: Transition, item_counts: np.ndarray) -> np.ndarray | None:
-    """The mask of the items that `SplitSolver` can set aside, or None if that would not pay."""
+def is_rare(train: Dataset) -> np.ndarray:
+    """The items with at most one rater. Each shares a rater only with that user's other items."""
+    return train.item_counts <= 1
+
+
+def set_aside(transition: Transition, rare: np.ndarray) -> np.ndarray | None:
+    """Those of the `rare` items that `SplitSolver` can set aside, or None if that would not pay."""
     if not isinstance(transition.links, sparse.csr_array):
         return None
-    # An item with one rater shares a rater only with that user's other items.
-    is_rare = item_counts <= 1
-    among_rare = transition.links[is_rare][:, is_rare]
-    groups = csgraph.connected_components(among_rare, directed=False)[1]
-    is_rare[is_rare] = np.bincount(groups)[groups] <= _LARGEST_GROUP
-    common = np.sum(~is_rare) + transition.block_count
-    return is_rare if 0 < common < 0.75 * transition.size else None
+    groups = csgraph.connected_components(transition.links[rare][:, rare], directed=False)[1]
+    aside = rare.copy()
+    aside[rare] = np.bincount(groups)[groups] <= _LARGEST_GROUP
+    common = np.sum(~aside) + transition.block_count
+    return aside if 0 < common < 0.75 * transition.size else None
 
 
 def _inverse_by_groups(links: sparse.csr_array) -> sparse.csr_array:

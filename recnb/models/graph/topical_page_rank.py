@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from recnb.compiled.sparse_products import add_sparse_product
+from recnb.compiled.sparse_products import add, add_sparse_product
 from recnb.data.dataset import Dataset
 from recnb.features.similarity import row_scaled
 from recnb.models.base import Share
 from recnb.models.graph.item_rank import ItemRank
-from recnb.models.graph.walk import add, totals
+from recnb.models.graph.walk import totals
 
 
 @dataclass

@@ -1,11 +1,12 @@
 """A walk's transition matrix T, kept as its parts: the links, and pairs of factors X and Y."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from recnb.compiled.sparse_products import add_sparse_product
+from recnb.compiled.sparse_products import add_sparse_product, dense_times_sparse
 from recnb.machine import map_blocks, rows_per_block
 from recnb.models.graph.fast_links import FastLinks
 
@@ -25,6 +26,10 @@ class Transition:
         """The number of blocks, over all decompositions."""
         return sum(X.shape[1] for X, _ in self.jumps)
 
+    @cached_property
+    def _by_column(self) -> sparse.csc_array:
+        return sparse.csc_array(self.links)
+
     def move(self, mass: sparse.csr_array | np.ndarray) -> np.ndarray:
         """`mass` times T, with a row for each user. `FastLinks` takes only a sparse `mass`."""
         if isinstance(self.links, FastLinks):
@@ -33,6 +38,8 @@ class Transition:
         elif sparse.issparse(mass) and sparse.issparse(self.links):
             moved = np.zeros(mass.shape)
             add_sparse_product(mass, self.links, moved)
+        elif sparse.issparse(self.links):
+            moved = dense_times_sparse(mass, self._by_column)
         else:
             moved = np.ascontiguousarray(mass @ self.links)
         for X, Y in self.jumps:

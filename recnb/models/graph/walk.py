@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from recnb.compiled.sparse_products import add
 from recnb.data.dataset import Dataset
 from recnb.errors import CannotRun
 from recnb.features.item_matrices import most_pairs
@@ -10,7 +11,7 @@ from recnb.features.similarity import row_scaled
 from recnb.machine import require_memory
 from recnb.models.base import Ranker
 from recnb.models.graph.fast_links import FastLinks
-from recnb.models.graph.solvers import DenseSolver, SplitSolver, rare_items
+from recnb.models.graph.solvers import DenseSolver, SplitSolver, is_rare, set_aside
 from recnb.models.graph.transition import Factors, Transition
 
 _SPARE_BITS = 14  # of a score's 52; they hold only rounding noise
@@ -42,6 +43,8 @@ class Walk(Ranker):
 
     def learn(self, train: Dataset) -> None:
         self.restarts = _restarts(train, type(self).__name__)
+        if self.steps is None:  # no solver is smaller than this, so refuse before any work
+            require_memory(type(self).__name__, self._solvers * 8 * np.sum(~is_rare(train)) ** 2)
         jumps = self.jumps(train)
         self._T = Transition(self._stored_links(train), jumps, len(train.items))
         if self.steps is None:
@@ -49,14 +52,14 @@ class Walk(Ranker):
 
     def solver(self, train: Dataset, scale: float = 1.0) -> DenseSolver | SplitSolver:
         """The cheaper solver of x (I - `scale` T) = w, if it fits in memory."""
-        is_rare = rare_items(self._T, train.item_counts)
-        size = self._T.size if is_rare is None else np.sum(~is_rare) + self._T.block_count
+        aside = set_aside(self._T, is_rare(train))
+        size = self._T.size if aside is None else np.sum(~aside) + self._T.block_count
         require_memory(type(self).__name__, self._solvers * 8 * size**2)
-        if is_rare is None:
+        if aside is None:
             matrix = self._T.toarray()
             matrix *= scale
             return DenseSolver(matrix)
-        return SplitSolver(self._T, is_rare, scale)
+        return SplitSolver(self._T, aside, scale)
 
     def walk(self, w: sparse.csr_array) -> np.ndarray:
         """The mass p on each item, for each row of `w`."""
@@ -70,9 +73,14 @@ class Walk(Ranker):
         return p
 
     def score_rows(self, rows: np.ndarray) -> np.ndarray:
+        has_ratings = self.fitted_on.user_counts[rows] > 0
+        if self.steps is None and not has_ratings.all():  # a solve costs as much for a row of zeros
+            scores = np.zeros((len(rows), self._T.size))
+            scores[has_ratings] = self.walk(self.restarts[rows[has_ratings]])
+        else:
+            scores = np.ascontiguousarray(self.walk(self.restarts[rows]))
         # Items that the walk cannot tell apart must tie, so the last bits are rounded away. Each
         # score keeps 11 digits of its own, however small it is.
-        scores = np.ascontiguousarray(self.walk(self.restarts[rows]))
         bits = scores.view(np.int64)
         bits += 1 << (_SPARE_BITS - 1)
         bits &= -1 << _SPARE_BITS
@@ -116,12 +124,6 @@ def totals(visits: np.ndarray) -> np.ndarray:
     """What to divide each row by. With negative links a sum can be below 0; the order must stay."""
     sums = np.abs(visits.sum(axis=1, keepdims=True))
     return np.where(sums == 0, 1, sums)
-
-
-def add(dense: np.ndarray, addition: sparse.sparray) -> None:
-    """dense += addition, at the cost of the addition's entries."""
-    entries = addition.tocoo()
-    dense[entries.coords] += entries.data
 
 
 def _restarts(train: Dataset, name: str) -> sparse.csr_array:
