@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -81,3 +85,25 @@ def test_the_model_matches_exact_alternation_in_as_many_iterations(sample):
         V = solved(weights.T, U, 10)
     ours = loss(weights, model.user_factors, model.item_factors, 10)
     assert ours == pytest.approx(loss(weights, U, V, 10), rel=0.005)
+
+
+def test_a_small_group_apart_from_the_rest_ends_at_zero_and_not_at_noise():
+    weights = sparse.block_diag([5.0 * (random_weights(4, density=0.5) > 0), [[5.0]]])
+    U, V = factorise(weights, 4, 30.0, 15)
+    assert U[:-1].any(axis=1).all() and not U[-1].any() and not V[-1].any()
+
+
+@pytest.mark.slow
+def test_another_processor_ranks_alike(real, tmp_path):
+    data, saved = real("lastfm"), tmp_path / "scores.npy"
+    program = (
+        "import sys, numpy, recnb; data = recnb.load('lastfm'); "
+        "numpy.save(sys.argv[1], recnb.models.WALS().fit(data).scores(data.users))"
+    )
+    old = {"NUMBA_CPU_NAME": "generic", "OPENBLAS_CORETYPE": "Nehalem"}
+    subprocess.run([sys.executable, "-c", program, saved], env=os.environ | old, check=True)
+    both = WALS().fit(data).scores(data.users), np.load(saved)
+    # The share of all items that each user's first item beats: that user's AUC, were it held out.
+    first = data.binary.indices[data.binary.indptr[:-1]]
+    here, there = ((s < s[np.arange(len(s)), first, None]).mean(axis=1) for s in both)
+    assert np.abs(here - there).max() < 0.0005

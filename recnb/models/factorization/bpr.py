@@ -38,15 +38,15 @@ class BPR(Ranker):
     factors: Count = 32
     regularization: NonNegative = 0.01
     negatives: Count = 5
-    learning_rate: Positive = 0.05
+    learning_rate: Positive = 0.1
     iterations: Count = 30
     seed: Natural = 0
 
     grid = {
-        "regularization": [0.0003, 0.001, 0.003, 0.01, 0.02, 0.05, 0.1],
-        "learning_rate": [0.003, 0.01, 0.025, 0.05, 0.1],
-        "iterations": [10, 30, 60, 120],
-        "factors": [8, 16, 32, 64, 128],
+        "regularization": [0.001, 0.003, 0.01, 0.03, 0.1],
+        "learning_rate": [0.01, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8],
+        "iterations": [15, 30, 60, 120],
+        "factors": [16, 32, 64, 128],
     }
 
     def learn(self, train: Dataset) -> None:
@@ -76,7 +76,7 @@ def _sigmoid(x: np.float32) -> np.float32:
     return one / (one + power)
 
 
-@kernel()
+@kernel(_nrt=False)
 def _descend(
     U: Rows, V: Rows, b: np.ndarray, block: Block, rate: np.float32, decay: np.float32
 ) -> float:

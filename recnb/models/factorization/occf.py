@@ -120,7 +120,7 @@ def step(u: Any, V: Rows, block: Block, first: int, rates: Rates) -> Any:
     return moved - shrink * u
 
 
-@kernel()
+@kernel(_nrt=False)  # counts no references to arrays, which would slow a short step by a third
 def descend(U: Rows, V: Rows, block: Block, rates: Rates) -> float:
     """Take every step of a block. Gives the sum of its users' |u|^2, which shows a divergence."""
     squares = 0.0

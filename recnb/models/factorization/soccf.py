@@ -103,7 +103,7 @@ def _nss(u: Any, f: Any) -> np.float32:
     return half + half * (u @ f) / lengths if lengths > 0 else half
 
 
-@kernel()
+@kernel(_nrt=False)
 def _pull_links(
     U: Rows, users: np.ndarray, friends: np.ndarray, pulls: np.ndarray, is_nss: bool
 ) -> None:
@@ -134,7 +134,7 @@ def _sum_friends(U: Rows, user: int, friends: Layout, is_nss: bool) -> tuple[Any
     return weighted, total
 
 
-@kernel()
+@kernel(_nrt=False)
 def _descend_and_pull(
     U: Rows, V: Rows, block: Block, rates: Rates, friends: Layout, is_nss: bool
 ) -> float:
@@ -156,7 +156,7 @@ def _descend_and_pull(
     return squares
 
 
-@kernel()
+@kernel(_nrt=False)
 def _pull_users(U: Rows, users: np.ndarray, friends: Layout, is_nss: bool) -> None:
     """One step towards their friends for each of these users."""
     for user in users:

@@ -45,8 +45,8 @@ class WALS(Ranker):
     seed: Natural = 0
 
     grid = {
-        "regularization": [0.3, 1.0, 3.0, 10.0, 20.0, 40.0, 100.0, 300.0, 1e3, 3e3],
-        "confidence": [1.0, 2.0, 5.0, 10.0, 30.0, 100.0, 300.0, 1e3],
+        "regularization": [1.0, 3.0, 10.0, 20.0, 40.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4],
+        "confidence": [1.0, 2.0, 5.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4],
         "factors": [4, 8, 16, 32, 64, 128, 256],
     }
 
@@ -112,13 +112,13 @@ def _rotated(rows: Rows, row: int, basis: Rows) -> Any:
     return product
 
 
-@kernel()
+@kernel(_nrt=False)
 def _rotate(rows: Rows, basis: Rows, start: int, stop: int) -> None:
     for row in range(start, stop):
         rows[row] = _rotated(rows, row, basis)
 
 
-@kernel()
+@kernel(_nrt=False)
 def _solve(
     moving: Rows,
     fixed: Rows,
