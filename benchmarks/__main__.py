@@ -17,9 +17,10 @@ def main() -> int:
         versions = ", ".join(f"{peer} {version(peer)}" for peer in PEERS)
     except PackageNotFoundError as error:
         sys.exit(f'{error.name} is missing. Install the peers: pip install -e ".[peers]"')
-    from benchmarks import demo, ranking, rating  # only now, since kernels choose a cache at import
+    # Only now, since kernels choose a cache at import.
+    from benchmarks import demo, ranking, rating, top_lists
 
-    races = ranking.RACES | rating.RACES | demo.RACES
+    races = ranking.RACES | rating.RACES | demo.RACES | top_lists.RACES
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(races)}; all by default")
     parser.add_argument("--repeats", type=int, default=3, help="runs behind each median")

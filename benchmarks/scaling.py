@@ -30,6 +30,10 @@ LARGE = (70_000, 10_000, 10_000_000)
 LIMIT_GB = 8
 
 MODELS = [name for name in models.__all__ if name not in ("Model", "Predictor", "Ranker")]
+METRICS = [
+    *("auc", "doa", "ndcg", "recall", "precision", "hit_rate", "mrr", "average_precision"),
+    *("coverage", "novelty", "kendall_tau", "mae", "rmse"),
+]
 PAPERS = ["HierarchicalRank", "ICPMF", "SOCCF", "HierarchicalRankPlus", "ICPMFPlus", "SOCCFPlus"]
 
 
@@ -79,7 +83,7 @@ def time_metrics(names: list[str]) -> None:
     for name in names or ["WALS", "ItemKNN", "EASE", "Biases"]:
         fitted = [(getattr(models, name)().fit(train), train, test) for train, test in folds]
         rivals = [models.Popularity().fit(train) for train, _ in folds]
-        for metric in metrics.__all__:
+        for metric in METRICS:
             if metric in ("rmse", "mae") and not isinstance(fitted[0][0], models.Predictor):
                 continue
             inputs: list[tuple] = fitted

@@ -1,5 +1,7 @@
 from dataclasses import replace
+from functools import partial
 from itertools import permutations
+from time import process_time
 
 import numpy as np
 import pandas as pd
@@ -273,3 +275,60 @@ def test_kendall_tau_between_models():
     assert metrics.kendall_tau(before, after, items=["1", "2"]).mean == -0.5
     with pytest.raises(InputError, match="one data set"):
         metrics.kendall_tau(before, Dense(np.eye(2)).fit(parts([[1, 0], [0, 1]])[0]))
+
+
+def test_tau_over_the_changed_items():
+    before = Dense([[1, 2, 3, 4]] * 2).fit(parts([[1, 1, 1, 1], [1, 1, 0, 0]])[0])
+    train, test, _ = parts([[1, 1, 1, 1], [2, 2, 0, 0]])
+    evidence = metrics.agreements(before, Dense([[2, 1, 3, 4]] * 2).fit(train))
+    assert metrics.named("kendall_tau").tally(evidence, train, test).value == pytest.approx(2 / 3)
+    assert metrics.named("kendall_tau_changed").tally(evidence, train, test).value == -1
+
+
+def test_the_place_of_unseen_items_does_not_move_a_warm_metric():
+    random = np.random.default_rng(4)
+    train, test, _ = parts(random_roles(random, 8, 60))
+    scores, is_unseen = random.random(train.shape), train.item_counts == 0
+    low, high = (Dense(np.where(is_unseen, place, scores)).fit(train) for place in (-1, 2))
+    for name in ("auc", "micro_doa"):
+        plain, warm = metrics.named(name), metrics.named(f"{name}_warm")
+        assert plain(low, train, test).mean != plain(high, train, test).mean
+        assert warm(low, train, test).mean == warm(high, train, test).mean
+
+
+def test_a_model_that_edits_its_data_does_not_change_its_metric():
+    class Careless(Dense):
+        def learn(self, train):
+            train.binary.data[:] = 0
+            train.item_counts[:] = 0
+            train.rows[:] = 0
+
+        def score_rows(self, rows):
+            scores = self.table[rows]
+            rows[:] = 0
+            return scores
+
+    random = np.random.default_rng(5)
+    roles, scores = random_roles(random, 9, 30), random.random((9, 30))
+    for metric in map(metrics.named, ["auc_warm", "ndcg_5", "novelty_5"]):
+        values = []
+        for kind in (Dense, Careless):
+            train, test, _ = parts(roles)
+            values.append(metric(kind(scores).fit(train), train, test).mean)
+        assert values[0] == values[1]
+
+
+def test_a_user_with_very_many_test_items_costs_one_sort():
+    def seconds(work):
+        start = process_time()
+        work()
+        return process_time() - start
+
+    random = np.random.default_rng(6)
+    train, test, _ = parts([random.choice([0, TEST], 200_000), np.full(200_000, TRAIN)])
+    left, right = np.ones((2, 1)), random.random((200_000, 1))
+    one_pass = seconds(lambda: [np.count_nonzero(right > 0.5) for _ in range(500)]) / 500
+    for model in (Dense(left @ right.T), Factored(left, right), Sparse(left, right.T)):
+        evaluate = partial(metrics.ndcg, model.fit(train), train, test)
+        evaluate()  # compiles
+        assert seconds(evaluate) < one_pass * len(test) / 5

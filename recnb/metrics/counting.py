@@ -57,7 +57,7 @@ def sort_keys(scores: np.ndarray, breakers: np.ndarray) -> np.ndarray:
 def count(among: Scored, held: Scored) -> np.ndarray:
     """Count among each user's own part of `among`."""
     counts = _count_each(among, held)
-    for user in np.flatnonzero(np.diff(held.ends) > MANY):
+    for user in np.flatnonzero(np.diff(held.ends) > MANY).tolist():
         counts[:, held.span(user)] = _count_sorted(np.sort(among.keys(user)), held.keys(user))
     return counts
 
@@ -93,7 +93,7 @@ def count_factored(
     if not len(items):
         return counts
     owners = held.owners()
-    is_zero, has_many = ~users.any(axis=1), np.diff(held.ends) > MANY
+    is_zero, has_many = np.count_nonzero(users, axis=1) == 0, np.diff(held.ends) > MANY
 
     scanned = ~(is_zero | has_many)[owners]
     counts[:, scanned] = _count_by_scanning(users, items, breakers, held.only(scanned))
@@ -102,7 +102,7 @@ def count_factored(
     nothing = Scored(np.zeros_like(held.ends), np.empty(0), np.empty(0))
     counts[:, blank] = count_sparse(nothing, len(items), np.sort(breakers), held.only(blank))
 
-    for user in np.flatnonzero(has_many & ~is_zero):
+    for user in np.flatnonzero(has_many & ~is_zero).tolist():
         scores = pair_scores(users[[user]], items, np.array([0, len(items)]), np.arange(len(items)))
         ordered = np.sort(sort_keys(scores, breakers))
         counts[:, held.span(user)] = _count_sorted(ordered, held.keys(user))
@@ -142,7 +142,7 @@ def _count_by_scanning(
     def scan(start: int, stop: int) -> None:
         _scan(users, panels, breakers, queue[start:stop], reach, held, counts)
 
-    map_blocks(scan, np.count_nonzero(reach), 64 * _GROUP)
+    map_blocks(scan, int(np.count_nonzero(reach)), 64 * _GROUP)
     return counts
 
 

@@ -76,7 +76,7 @@ def at_k(family: str, k: int) -> Metric:
     if family == "coverage":
         return metric(top=k, tuned_by=None, per_user=False)
     if family == "novelty":
-        return metric(top=k, tuned_by=None, smallest_effect=0.01)
+        return metric(top=k, tuned_by=None)
     return metric()
 
 

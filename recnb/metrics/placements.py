@@ -145,7 +145,7 @@ def _from_sparse_factors(
     ) -> tuple[np.ndarray, np.ndarray]:
         """The own items' scores, unless they are given, and the counts among these items."""
         product = SparseProduct(left, right)
-        blocks, total = product.blocks(), np.count_nonzero(is_counted)
+        blocks, total = product.blocks(), int(is_counted.sum())
         ordered = np.sort(pick(breakers, is_counted))
 
         def count_block(number: int, _: int) -> tuple[np.ndarray, np.ndarray]:

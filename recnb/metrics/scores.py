@@ -13,9 +13,7 @@ from recnb.errors import InputError
 
 def is_factored(model: Any) -> bool:
     """Whether the model's scores are the product of two dense factor matrices."""
-    if not getattr(model, "is_factored", False):
-        return False
-    return not (sparse.issparse(model.user_factors) or sparse.issparse(model.item_factors))
+    return getattr(model, "is_factored", False)
 
 
 def is_sparse(model: Any) -> bool:
