@@ -1,11 +1,12 @@
 import json
+import platform
 import re
 
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tiny import edit_cell, snapshot
+from tiny import CELLS, edit_cell, snapshot, succeed, write_notebook
 
 from recnb.cli import main
 from recnb.commands import notebooks
@@ -237,3 +238,30 @@ def test_a_part_of_a_run_is_verified_row_by_row(project, capfd):
     table.to_csv(project / RUN / "results.csv", index=False)
     assert main(["verify", "tiny", "-p", "powers", "2"]) == 1
     assert re.findall(r"results.csv, line (\d+)", capfd.readouterr().out) == [str(lines[1] + 2)]
+
+
+ROUNDING = """\
+@study.experiment("comparison")
+def comparison():
+    def groups(train, test):
+        return np.where(test.rows < 8, "eight users", "the others")
+
+    names = ["WALS", "SOCCF", "PureSVD", "EASE", "ItemKNN", "HierarchicalRank"]
+    rivals = {name: getattr(models, name)() for name in names}
+    results = study.compare(rivals, folds[:1], ["auc", "macro_doa", "recall_10"])
+    report.means(results, "means", "The means.")
+    pairs = [("WALS", name) for name in names[1:]]
+    report.tests(study.test(results, pairs, results.metrics), "tests", "The tests.")
+    study.compare({"WALS, by group": rivals["WALS"]}, folds[:1], ["auc", "recall_10"], groups)"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="names an x86 processor")
+def test_a_run_verifies_on_an_older_processor(tmp_path):
+    cells = {name: CELLS[name] for name in ("parameters", "setup")}
+    cells |= {"comparison": ROUNDING, "save": "report.save()"}
+    write_notebook(tmp_path / TINY, cells)
+    succeed(tmp_path, "run", "tiny", "--out", "figures", "--update-notebooks")
+    assert read(tmp_path / RUN / "results.csv").method.nunique() == 7
+    older = {"NUMBA_CPU_NAME": "generic", "OPENBLAS_CORETYPE": "Nehalem"}
+    assert "agrees" in succeed(tmp_path, "verify", "tiny", env=older).stdout

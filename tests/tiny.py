@@ -64,7 +64,8 @@ def comparison():
     results = study.sweep(rivals, folds, ["macro_doa", "auc", "ndcg_20"], power=p.powers)
     report.means(results, "means", "The means.")
     report.lines(results, "by_power", x="power", y="auc", caption="By power.")
-    report.tests(study.test(results, [("Bestsellers", "Popularity")]), "tests", "The tests.")""",
+    tests = study.test(results, [("Bestsellers", "Popularity")], results.metrics)
+    report.tests(tests, "tests", "The tests.")""",
     "timing": "print(time.perf_counter())",
     "save": """\
 @report.claim(1, "Bestsellers wins.", rule="Supported if every test says so.")

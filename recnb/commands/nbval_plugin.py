@@ -5,6 +5,7 @@ fills in the first screen and saves the results that give the allowance for swap
 """
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,12 @@ def pytest_collection_modifyitems(items: list[Any]) -> None:
     for item in items:
         item.options["check"] = False
     items.append(_Outputs.from_parent(notebook, name="Outputs", cells=checked, displays=displays))
+
+
+def pytest_runtest_call(item: Any) -> None:
+    """Keep the cells in the kernel's history, as Jupyter does. A study reads its defaults there."""
+    kernel = item.parent.kernel
+    kernel.execute_cell_input = partial(kernel.kc.execute, store_history=True, stop_on_error=False)
 
 
 def _noting(displays: dict[str, Any], receive: Callable[..., Any]) -> Callable[..., Any]:

@@ -127,5 +127,5 @@ def _passes_nbval(run: Run, saved: Path, out: Path) -> bool:
         f"--saved-run={saved.resolve()}",
     ]
     command = [sys.executable, "-m", "pytest", *options, "checked.ipynb"]
-    variables = os.environ | {"TMPDIR": str(out)}
+    variables = os.environ | {"TMPDIR": str(out), "IPYTHONDIR": str(out)}  # for its history
     return subprocess.run(command, cwd=out, env=variables, check=False).returncode == 0
