@@ -70,6 +70,8 @@ def test_recommends_to_a_list_of_users_as_to_each(fitted, sample):
 
 def test_similar_items_share_a_theme_or_there_is_a_reason(fitted, parts):
     train = parts[0]
+    if type(fitted) is models.BiasedMF:  # on so few ratings, its default shrinks the factors to 0
+        fitted = fitted.but(regularization=0.5).fit(train)
     items = train.items[np.argsort(-train.item_counts)[:40]]
     try:
         tables = {item: fitted.similar_items(item, n=5) for item in items}
@@ -125,6 +127,12 @@ def test_no_rating_model_loses_to_the_mean_on_few_and_high_ratings(kind, generou
     train, test = generous
     error = metrics.rmse(kind().fit(train), train, test).mean
     assert error <= rmse_of_the_mean(train, test) + 1e-6
+
+
+def test_that_data_exposes_a_rating_model_that_overfits(generous):
+    train, test = generous
+    model = models.PMF(regularization=0.001, stopping=0).fit(train)
+    assert metrics.rmse(model, train, test).mean > rmse_of_the_mean(train, test)
 
 
 def test_a_refit_on_one_thread_gives_the_same(fitted, parts, sample):
