@@ -82,7 +82,7 @@ def serve(monkeypatch, tmp_path):
             authority.issue_cert("127.0.0.1").configure_cert(context)
             server.socket = context.wrap_socket(server.socket, server_side=True)
         server.root = f"http{'s' if authority else ''}://127.0.0.1:{server.server_port}"
-        published = f"sha256:{digest(archive)}" if paths[0].endswith(".zip") else None
+        published = f"sha256:{digest(archive)}" if paths[-1].endswith(".zip") else None
         addresses = [server.root + path for path in paths]
         source = Source(addresses, {"ratings.csv": digest(RATINGS)}, published)
         entry = catalogue.Entry("A toy", "key", [3, 2, 2], [source])
@@ -192,6 +192,27 @@ def test_a_mirror_is_tried_next(serve):
     server = serve("/gone/ratings.csv", "/toy.zip")
     assert len(recnb.load("toy")) == 3
     assert server.requests == ["/gone/ratings.csv", "/toy.zip"]
+
+
+def test_every_data_set_and_source_is_tried_and_reported(serve, monkeypatch):
+    server = serve("/ratings.csv")
+    toy = catalogue.CATALOGUE.pop("toy")
+    gone = [Source([f"{server.root}/{name}"], {name: digest(b"")}) for name in ("a.csv", "b.csv")]
+    monkeypatch.setitem(catalogue.CATALOGUE, "broken", replace(toy, sources=gone + toy.sources))
+    catalogue.CATALOGUE["toy"] = toy
+    lines = []
+    with pytest.raises(DownloadError, match="Could not fetch broken;"):
+        catalogue.fetch_each([], lines.append)
+    assert server.requests == ["/a.csv", "/b.csv", "/ratings.csv", "/ratings.csv"]
+    assert "a.csv: the server answered 404" in lines[0] and "b.csv: the server" in lines[0]
+    assert lines[1].startswith("toy: verified")
+
+
+def test_an_archive_at_the_second_address_vouches_for_its_members(serve):
+    official = zipped(RATINGS.replace(b"\n", b"\r\n"))
+    server = serve("/gone/ratings.csv", "/toy.zip", archive=official)
+    server.files["/toy.zip"] = official
+    assert len(recnb.load("toy")) == 3 and catalogue.is_fetched("toy")
 
 
 @pytest.mark.parametrize("placed", GOOD)

@@ -47,10 +47,18 @@ def is_fetched(name: str) -> bool:
 
 
 def fetch(name: str) -> Path:
-    """Download whatever is missing or damaged, and return the folder of verified files."""
-    folder = folder_of(name)
+    """Download whatever is missing or damaged, and return the folder of verified files.
+
+    Every source is tried, so the error names all that must be placed by hand.
+    """
+    folder, failures = folder_of(name), []
     for source in CATALOGUE[name].sources:
-        download(source, folder)
+        try:
+            download(source, folder)
+        except DownloadError as error:
+            failures.append(str(error))
+    if failures:
+        raise DownloadError("\n".join(dict.fromkeys(failures)))
     return folder
 
 

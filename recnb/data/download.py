@@ -25,7 +25,7 @@ class Source:
 
     addresses: list[str]  # tried in order
     files: dict[str, str]  # name to SHA-256
-    archive: str | None = None  # "algorithm:digest", where the makers publish one
+    archive: str | None = None  # "algorithm:digest" of the last address, where one is published
 
 
 def checksum(path: Path) -> str:
@@ -38,7 +38,7 @@ def is_verified(source: Source, folder: Path) -> bool:
     try:
         if all(checksum(folder / name) == known for name, known in source.files.items()):
             return True
-        archive = folder / PurePosixPath(source.addresses[0]).name
+        archive = folder / PurePosixPath(source.addresses[-1]).name
         wanted = _unpack(source, archive.name, archive.read_bytes())
         return all((folder / name).read_bytes() == content for name, content in wanted.items())
     except (OSError, ValueError):
@@ -50,9 +50,9 @@ def download(source: Source, folder: Path) -> None:
     if is_verified(source, folder):
         return
     names = {address: PurePosixPath(address).name for address in source.addresses}
-    placed = [(folder / name, name) for name in names.values() if os.access(folder / name, os.R_OK)]
+    placed = {folder / name: name for name in names.values() if os.access(folder / name, os.R_OK)}
     failures = []
-    origins: list[tuple[Path | str, str]] = [*placed, *names.items()]
+    origins: list[tuple[Path | str, str]] = [*placed.items(), *names.items()]
     for origin, name in origins:
         try:
             content = origin.read_bytes() if isinstance(origin, Path) else _get(origin)
