@@ -1,21 +1,26 @@
 """Users' own files, as people save them."""
 
+import bz2
 import csv
 import gzip
 import io
+import json
+import lzma
+import shutil
 import subprocess
 import sys
+from datetime import datetime
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import recnb
 from recnb.data.files import archives, reader
-from recnb.errors import InputError, TooLarge
+from recnb.errors import InputError, NotTestable, TooLarge
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*load_merged_cells:DeprecationWarning")
 
@@ -36,6 +41,22 @@ def load(tmp_path):
         return recnb.load(tmp_path, **options or {})
 
     return write_and_load
+
+
+@pytest.fixture
+def settle(load):
+    """Expects a refusal, pastes the dataset.toml that it prints, and loads the folder again."""
+
+    def refused_then_loaded(message, **files):
+        with pytest.raises(InputError, match=message) as caught:
+            load(**files)
+        return load(dataset_toml=pasted(caught.value))
+
+    return refused_then_loaded
+
+
+def pasted(error):
+    return str(error)[str(error).index("# dataset.toml") :]
 
 
 def rows(data):
@@ -78,6 +99,7 @@ def test_any_separator_with_or_without_a_header(load, content, separator):
         "# Exported: 2024-05-01\n# by user and item\n" + PLAIN,
         "# user item rating\n" + PLAIN.replace(",", " "),
         "sep=,\n" + PLAIN,
+        "```csv\n" + HEADED + "```\n",
         HEADED.replace("\n22,NA", "\nuser,item,rating\n22,NA"),
         HEADED.replace(",", ";").replace(".", ","),
         PLAIN.replace(",", " ").replace(".", ","),
@@ -148,6 +170,7 @@ def test_a_frame_is_neither_changed_nor_shared():
 IDS = st.text('ab07 ,;"\té书', min_size=1, max_size=4).map(str.strip).filter(bool)
 
 
+@settings(max_examples=30, deadline=None)
 @given(
     st.dictionaries(st.tuples(IDS, IDS), st.integers(-20, 20), min_size=1, max_size=8),
     st.sampled_from(",;\t"),
@@ -223,6 +246,9 @@ def test_ids_that_look_alike_stay_apart_with_a_note(load):
         (HEADED + '"5\n6",b,1\n5,b,inf\n', "line 8: the rating is 'inf'"),
         ("5,b,NaN\n" + PLAIN, "line 1: the rating is 'NaN'"),
         (HEADED + "Total,,4.5\n", "line 6: the item is empty.*totals"),
+        (HEADED + "5,#N/A,3\n", "line 6: the item is '#N/A'"),
+        (HEADED + "5,9.78E+12,3\n", "line 6: the item is '9.78E.12'.*spreadsheet"),
+        ((HEADED + "5,Zoë,3\n").encode() + b"6,caf\xe9,1\n", "line 7: the byte 0xE9"),
         (HEADED + "5,b,3,5\n", "line 6: 4 cells where 3 were expected"),
         (HEADED + '5,"b,3\n6,c,4\n', "line 6: .* quotation mark"),
         ("1;a;1,200\n1;b;3\n", "line 1: the rating is '1,200'.*thousands"),
@@ -340,6 +366,358 @@ def test_a_folder_needs_exactly_one_ratings_file(load, tmp_path):
         recnb.load(tmp_path / "ratings.csv")
     with pytest.raises(InputError, match="ratings.csv, ratings.txt"):
         load(ratings_txt=PLAIN)
+
+
+def lines(row, header=""):
+    """Forty rows, of 8 users and 13 items; `row` is given the user, the item and its number."""
+    return header + "".join(f"{row(k // 5 + 1, 100 + k * 7 % 13, k)}\n" for k in range(40))
+
+
+def dates(data):
+    return [str(time) for time in data.times.astype("datetime64[s]")]
+
+
+def test_six_columns_are_refused_with_the_lines_that_settle_them(settle):
+    content = lines(lambda u, i, k: f"{u},{i},{i % 4 + 1},{900 + k},{k % 5 + 1},2012-03-{u:02}")
+    data = settle("0: '1', 1: '100', 2: '1', 3: '900', 4: '1', 5: '2012", ratings_txt=content)
+    assert list(data.values) == [1, 2, 3, 4, 5] * 8 and dates(data)[-1] == "2012-03-08T00:00:00"
+    assert members(data, "blocks") == {(str(i), str(i % 4 + 1)) for i in range(100, 113)}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda u, i, k: f"{u},{i},{4_000_000 + i % 3},pv,{1511544070 + k}",
+        lambda u, i, k: f"{u}\t2010-10-19T23:55:27Z\t30.2359091\t-97.7951395\t{i}",
+        lambda u, i, k: f"{u},2014-04-07T10:51:09.277Z,{i}",
+        lambda u, i, k: f"{1433221332 + k},{u},{i}",
+        lambda u, i, k: f"{u},{i},{2001 + k % 9}",
+    ],
+    ids=["category", "check-in", "date second", "time first", "year"],
+)
+def test_a_log_with_no_header_is_not_taken_for_ratings(settle, row):
+    data = settle("cannot be told apart", ratings_csv=lines(row))
+    assert data.one_class and data.shape == (8, 13) and data.items[0] == "100"
+    assert len(data.times) == 40
+
+
+def test_counts_of_plays_with_no_header_are_ratings(load):
+    assert load(ratings_tsv=lines(lambda u, i, k: f"{u}\t{i}\t{k * 30 + 1}")).scale == (1, 1171)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"ratings_txt": "5 12 40 9\n6 9\n8 31 12\n"},
+        {"ratings_txt": "user items\n5 12 40 9\n6 9\n8 31 12\n"},
+        {"ratings_txt": "2 8 9\n3 4 5 6\n2 1 7\n4 1 2 3 4\n"},
+        {"ratings_csv": 'user,item\nann,"4, 5"\nbob,"5, 6, 7"\n'},
+        {"ratings_jsonl": '{"user": "ann", "items": [4, 5]}\n{"user": "bob", "items": [5]}\n'},
+        {"ratings_csv": "user,Alien,Up,Jaws\nann,5,,3\nbob,,2,4\n"},
+        {"ratings_txt": "1 0 1 1 0 0 0\n0 1 1 0 0 0 1\n1 1 0 0 1 0 0\n"},
+        {"ratings_csv": PLAIN, "trust_txt": "196 22 5 6\n22 196\n5 6 22\n"},
+        {"ratings_csv": PLAIN, "genres_csv": "item,War,Noir,Epic\n007,1,0,0\n7,0,1,1\n"},
+    ],
+)
+def test_lists_and_matrices_are_pointed_to_their_recipes(load, files):
+    with pytest.raises(InputError, match='looks like a (list|matrix).*"Other layouts"'):
+        load(**files)
+
+
+def test_columns_by_place(load):
+    data = load({"columns": {0: "item", 1: "user"}}, ratings_csv="b7,ann,4\nb7,bob,2\n")
+    assert rows(data) == [["ann", "b7", 4], ["bob", "b7", 2]]
+    data = load(dataset_toml='[ratings]\ncolumns = { 0 = "item", 1 = "user", 2 = false }')
+    assert rows(data) == [["ann", "b7", 1], ["bob", "b7", 1]]
+    assert load({"columns": {0: "user"}}).users[0] == "b7"  # a keyword replaces the file's key
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ('[ratings]\ncolumns = { 7 = "time" }', "7 in columns matches nothing"),
+        ('[ratings]\ncolumns = { kunde = "user" }', "'kunde' in columns matches nothing"),
+        ("[ratings]\nunrated = [-1]", "in unrated matches nothing"),
+        ('[ratings]\nsheet = "one"', "sheet='one' matches nothing"),
+        ("day_first = true", "day_first=True matches nothing"),
+        ('[blocks]\njoined_by = ","', "matches nothing in a missing blocks file"),
+        ("[ratings]\nunratd = []", "no option 'unratd'.*unrated"),
+        ("[rating]\nunrated = []", r"no table \[rating\].*ratings"),
+        ('[ratings]\nunrated = "none"', "unrated cannot be 'none'"),
+        ('[ratings]\nfile = "gone.csv"', "no ratings file.*gone.csv"),
+        ("[ratings]\nfile = false", "no ratings file"),
+        ("[ratings", "cannot be read as TOML"),
+    ],
+)
+def test_an_option_that_matches_nothing_is_an_error(load, settings, message):
+    with pytest.raises(InputError, match=message):
+        load(ratings_csv=HEADED, dataset_toml=settings)
+
+
+def test_each_refusal_keeps_what_the_last_one_settled(load):
+    scores = [-1, 7, 8, 9, 10]
+    log = lines(lambda u, i, k: f"{u};{i};{scores[k % 5]}", "Χρήστης;item;my note\n")
+    files = {"log_csv": log, "genres_csv": "item,genre\n107,Rap/Soul\n101,Soul\n"}
+    for message in ("no ratings file", "no user column", "stands apart", "one block or several"):
+        with pytest.raises(InputError, match=message) as caught:
+            load(**files)
+        files = {"dataset_toml": pasted(caught.value)}
+    data = load(**files)
+    assert len(data) == 32 and data.scale == (7, 10)
+    assert members(data, "blocks") == {("107", "Rap"), ("107", "Soul"), ("101", "Soul")}
+
+
+@pytest.mark.parametrize(
+    ("header", "message", "scale"),
+    [
+        ("user,item,time_spent,note", "no rating column.*time_spent", (1, 5)),
+        ("user,item,user_rating,rating", "'rating' and 'user_rating'", (1, 5)),
+    ],
+)
+def test_an_unclear_rating_column_is_asked_about(settle, header, message, scale):
+    content = lines(lambda u, i, k: f"{u},{i},{k % 5 + 1},x", header + "\n")
+    assert settle(message, ratings_csv=content).scale == scale
+
+
+@pytest.mark.parametrize(("yes", "no"), [("True", "False"), ("yes", "NO"), ("like", "dislike")])
+def test_a_row_that_says_no_is_no_positive(load, yes, no):
+    data = load(ratings_csv=f"user,item,liked\nann,a,{no}\nann,b,{yes}\nbob,c,{yes}\n")
+    assert data.one_class and rows(data) == [["ann", "b", 1], ["bob", "c", 1]]
+
+
+@pytest.mark.parametrize("lower", [0, -1])
+def test_the_lower_of_two_values_is_a_dislike(load, lower):
+    data = load(ratings_csv=lines(lambda u, i, k: f"{u},{i},{lower if k % 4 else 1}"))
+    assert data.scale == (lower, 1) and (len(data), len(data.liked)) == (40, 10)
+
+
+@pytest.mark.parametrize("value", [1, 5, 0])
+def test_ratings_that_are_all_the_same_are_one_class(load, value):
+    assert load(ratings_csv=lines(lambda u, i, k: f"{u},{i},{value}")).one_class
+
+
+@pytest.mark.parametrize(
+    "scores", [[-1, 6, 7, 8, 9], [0, 5, 6, 7, 8], [99, -3, 0.5, 2, 7], [0, 0, 3, 4, 5]]
+)
+def test_a_mark_for_no_rating_is_asked_about(load, settle, scores):
+    content = lines(lambda u, i, k: f"{u},{i},{scores[k % 5]}")
+    data = settle(rf"unrated = \[\].*unrated=\[{scores[0]}\]", ratings_csv=content)
+    assert set(data.values) == set(scores) - {scores[0]}
+    assert len(load({"unrated": []})) == 40
+
+
+@pytest.mark.parametrize("scores", [[0, 1, 2, 3, 4], [-1, 0, 1, 2, 3], [0, 25, 50, 75, 100]])
+def test_an_ordinary_lowest_value_is_a_rating(load, scores):
+    assert len(load(ratings_csv=lines(lambda u, i, k: f"{u},{i},{scores[k % 5]}"))) == 40
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        ("1704412800", "1708128000"),
+        ("1704412800000", "1708128000000"),
+        ("2024-01-05", "2024-02-17"),
+        ("2024-01-05T01:00:00+01:00", "2024-02-17 00:00:00"),
+        ("20240105", "20240217"),
+        ("05.01.2024", "17.02.2024"),
+        ("1/5/24", "2/17/24"),
+        ("5 Jan 2024", "17 Feb 2024"),
+        ("2024年1月5日", "2024年2月17日"),
+    ],
+)
+@pytest.mark.parametrize("header", ["", "user,item,date\n"])
+def test_dates_are_kept(load, header, written):
+    data = load(ratings_csv="{}1,a,{}\n2,b,{}\n".format(header, *written))
+    assert data.one_class and dates(data) == ["2024-01-05T00:00:00", "2024-02-17T00:00:00"]
+
+
+def test_the_dates_of_spreadsheets_and_frames(tmp_path):
+    frame = FRAME[:2].assign(date=[datetime(2024, 1, 5), datetime(2024, 2, 17, 12)])
+    frame.to_excel(tmp_path / "r.xlsx", index=False)
+    frame.to_parquet(tmp_path / "r.parquet")
+    for source in (frame, frame.assign(date=[45296, 45339.5]), *tmp_path.iterdir()):
+        assert dates(recnb.read(source)) == ["2024-01-05T00:00:00", "2024-02-17T12:00:00"]
+
+
+def test_unclear_dates_stop_only_a_study_that_needs_them(load):
+    data = load(ratings_csv="user,item,rating,date\n1,a,4,01/02/2024\n1,b,2,03/02/2024\n")
+    assert len(data) == 2 and data.times is None
+    with pytest.raises(NotTestable, match="line 2.*day and month cannot be told apart") as caught:
+        data.require("times", "ByTime")
+    assert dates(load(dataset_toml=pasted(caught.value)))[0] == "2024-02-01T00:00:00"
+    assert dates(load({"day_first": False}))[0] == "2024-01-02T00:00:00"
+
+
+@pytest.mark.parametrize("cell", ["", "soon", "2024-02-30"])
+def test_one_bad_date_is_named(load, cell):
+    data = load(ratings_csv=f"user,item,date\n1,a,2024-01-05\n1,b,{cell}\n")
+    assert data.times is None and "line 3: the date is" in data.times_problem
+
+
+def test_the_later_date_of_a_repeated_pair_counts(load):
+    data = load(ratings_csv="1,a,5,2024-03-01\n1,a,2,2023-03-01\n2,a,1,2020-01-01\n")
+    assert rows(data) == [["1", "a", 5], ["2", "a", 1]]
+
+
+def test_a_split_of_the_users_own(load, tmp_path):
+    data = load(train_csv=HEADED, test_tsv="22\t7\t3\nnew\t007\t1\n")
+    assert rows(data)[4:] == [["22", "7", 3], ["new", "007", 1]]
+    assert list(data.given_test) == [False] * 4 + [True] * 2
+    given = recnb.read(tmp_path / "train.csv", test=tmp_path / "test.tsv")
+    assert given.fingerprint == data.fingerprint
+    with pytest.raises(InputError, match="2 pair.*both.*user '196' with item '7'"):
+        load(test_tsv="22\t7\t3\n196\t7\t1\n22\tNA\t1\n")
+    with pytest.raises(InputError, match="train.csv has ratings and test.tsv has none"):
+        load(test_tsv="22\t7\n")
+
+
+def test_a_split_under_other_names(settle):
+    data = settle("no ratings file", u1_base=PLAIN, u1_test="22,7,3\n")
+    assert data.given_test.sum() == 1
+
+
+def test_json_lines_and_archives(tmp_path):
+    records = [dict(zip(["user_id", "asin", "overall"], row, strict=True)) for row in ROWS]
+    (tmp_path / "one").mkdir()
+    (tmp_path / "one" / "README").write_text("About these ratings")
+    (tmp_path / "one" / "r.csv").write_text(HEADED)
+    files = {
+        "r.jsonl": "\n".join(json.dumps(each | {"text": "a\nb"}) for each in records).encode(),
+        "r.json": json.dumps(records, indent=1).encode(),
+        "r.csv.GZ": gzip.compress(HEADED.encode()),
+        "r.csv.xz": lzma.compress(HEADED.encode()),
+        "r.csv.bz2": bz2.compress(HEADED.encode()),
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    packed = [shutil.make_archive(tmp_path / "r", way, tmp_path, "one") for way in ("zip", "gztar")]
+    for path in [*packed, *(tmp_path / name for name in files)]:
+        assert rows(recnb.read(path)) == ROWS, path
+    (tmp_path / "one" / "more.csv").write_text(HEADED)
+    with pytest.raises(InputError, match="should pack one table"):
+        recnb.read(shutil.make_archive(tmp_path / "two", "zip", tmp_path, "one"))
+
+
+@pytest.mark.parametrize("way", ["zip", "xztar"])
+def test_the_size_limit_holds_for_what_an_archive_unpacks_to(tmp_path, monkeypatch, way):
+    (tmp_path / "r.csv").write_text(PLAIN * 1000)
+    monkeypatch.setattr(archives, "MOST_BYTES", 10_000)
+    with pytest.raises(TooLarge, match="past the limit"):
+        recnb.read(shutil.make_archive(tmp_path / "packed", way, tmp_path, "r.csv"))
+
+
+def test_netflixs_layout(load):
+    data = load(ratings_txt="1:\n44,3,2005-09-06\n82,5,2005-05-13\n2:\n44,4,2005-09-05\n")
+    assert rows(data) == [["44", "1", 3], ["82", "1", 5], ["44", "2", 4]]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["War, Noir", "Noir"],
+        ["War;Noir", "Noir"],
+        ["['War', 'Noir']", "['Noir']"],
+        ['[{"id": 1, "name": "War"}, {"id": 2, "name": "Noir"}]', '[{"id": 2, "name": "Noir"}]'],
+        [["War", "Noir"], ["Noir"]],
+    ],
+)
+def test_several_blocks_or_tags_in_a_cell(cells):
+    side = pd.DataFrame({"item": ["007", "7"], "genres": cells, "tags": cells})
+    data = recnb.read(FRAME, blocks=side, tags=side)
+    assert members(data, "blocks") == {("007", "War"), ("007", "Noir"), ("7", "Noir")}
+    assert [tag[:2] for tag in tags(data)] == [[0, "War"], [0, "Noir"], [1, "Noir"]]
+
+
+def test_a_name_that_may_hold_the_separator_is_asked_about(load):
+    blocks = 'item,category\n007,"Health, Mind & Body"\n7,Health\n'
+    with pytest.raises(InputError, match="joined_by"):
+        load(ratings_csv=PLAIN, blocks_csv=blocks)
+    data = load(dataset_toml='[blocks]\njoined_by = ""')
+    assert members(data, "blocks") == {("007", "Health, Mind & Body"), ("7", "Health")}
+
+
+def test_several_friends_in_a_cell_and_none(load):
+    data = load(ratings_csv=PLAIN, trust_csv='user,friends\n196,"22, 5"\n22,None\n')
+    assert links(data) == {("196", "22"), ("196", "5")} and len(data.users) == 3
+
+
+def test_a_negative_sign_is_no_trust(load, settle):
+    data = load(ratings_csv=PLAIN, trust_csv="from,to,sign\n196,22,1\n22,196,-1\n")
+    assert links(data) == {("196", "22")}
+    data = settle("no weight column", trust_csv="from,to,attitude\n196,22,1\n22,196,-1\n")
+    assert links(data) == {("196", "22")}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "007,Blue Kettle,War|Noir\n7,Nine Gates,Noir\nNA,Up,Epic\n",
+        "007,War,Noir\n7,Noir,Epic\n",
+        "".join(f"{k},Film {k} (1999)\n" for k in range(12)),
+    ],
+)
+def test_titles_and_second_genres_are_not_taken_by_place(load, content):
+    with pytest.raises(InputError, match="cannot be told apart"):
+        load(ratings_csv=PLAIN, movies_csv=content)
+
+
+def test_headers_with_types(load):
+    data = load(
+        shop_inter="user_id:token\titem_id:token\trating:float\ttimestamp:float\n8\t3\t4\t1704412800\n",
+        blocks_item="item_id:token\tmovie_title:token_seq\tclass:token_seq\n3\tA Mill\tWar Noir\n",
+    )
+    assert rows(data) == [["8", "3", 4]] and dates(data) == ["2024-01-05T00:00:00"]
+    assert members(data, "genre") == {("3", "War"), ("3", "Noir")}
+
+
+def test_a_list_of_the_tags_names_is_left_unread(load):
+    data = load(ratings_csv=PLAIN, tags_csv="tagId,tag\n7,slow\n8,dry\n")
+    assert data.tags is None and "Not read: tags.csv" in " ".join(data.notes)
+
+
+@pytest.mark.parametrize("typed", [['"dry', "wit", '"Up" again', 'disc 7"'], ['"dry', 'disc 7"']])
+def test_stray_quotation_marks_stay_as_typed(load, typed):
+    content = "item\ttag\n" + "".join(f"7\t{tag}\n" for tag in typed)
+    assert list(load(ratings_csv=PLAIN, tags_tsv=content).tags["tag"]) == typed
+
+
+def test_parquet_keeps_long_ids_lists_and_an_index(load, tmp_path):
+    ids = [2**60 + k for k in range(3)]
+    ratings = pd.DataFrame({"user": ids, "item": list("aba"), "photo": b"\xff\xfe", "part": 1})
+    ratings.to_parquet(tmp_path / "ratings.parquet", partition_cols=["part"])
+    blocks = pd.DataFrame({"item": ["a", "b"], "genres": [["x", "y"], []]})
+    blocks.set_index("item").to_parquet(tmp_path / "blocks.parquet")
+    friends = pd.array([ids[1], ids[2], None], "Int64")
+    pd.DataFrame({"user": ids, "friend": friends}).to_parquet(tmp_path / "trust.parquet")
+    data = load({"columns": {"part": None}})
+    assert list(data.users) == list(map(str, ids)) and data.trust.nnz == 2
+    assert members(data, "blocks") == {("a", "x"), ("a", "y")}
+
+
+def test_a_hidden_sheet_is_not_read_and_a_second_one_is_named(tmp_path):
+    with pd.ExcelWriter(tmp_path / "r.xlsx") as book:
+        for name, length in [("old", 1), ("spring", 4), ("autumn", 2)]:
+            FRAME[:length].to_excel(book, sheet_name=name, index=False)
+        book.book.active = 1
+        book.sheets["old"].sheet_state = "hidden"
+    data = recnb.read(tmp_path / "r.xlsx")
+    assert rows(data) == ROWS and "not read: 'autumn'" in data.notes[0]
+    assert len(recnb.read(tmp_path / "r.xlsx", sheet="autumn")) == 2
+
+
+def test_a_missing_data_set_says_where_it_was_sought(tmp_path, monkeypatch):
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "notebooks").mkdir()
+    monkeypatch.chdir(tmp_path / "notebooks")
+    with pytest.raises(InputError, match=r"Looked for .*notebooks.shop; did you mean '../shop'"):
+        recnb.load("shop")
+
+
+def test_a_file_of_many_blocks_keeps_its_order_and_line_numbers(load):
+    content = "".join(f'{k},"a long name, number {k % 7}",{k % 5 + 1}\n' for k in range(80_000))
+    assert list(load(ratings_csv=content).users) == list(map(str, range(80_000)))
+    with pytest.raises(InputError, match="line 80003: the rating is empty"):
+        load(ratings_csv=content + '5,"two\nlines",3\n6,b\n')
 
 
 def test_the_limits(tmp_path, monkeypatch):

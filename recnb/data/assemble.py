@@ -59,6 +59,11 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     return pd.factorize(column)
 
 
+def as_text(cells: Any) -> Any:
+    """A Series or Index as text, with its gaps. Before version 3, pandas would write "nan"."""
+    return cells.astype("str").where(cells.notna())
+
+
 def _number(tables: Tables, entity: str, notes: list[str]) -> pd.Index:
     """Replace the ids of users, or of items, by positions in every table; a gap becomes -1."""
     codes, rated = factorize(tables["ratings"][entity])
@@ -76,7 +81,7 @@ def _number(tables: Tables, entity: str, notes: list[str]) -> pd.Index:
             positions, known = pd.factorize(known.append(pd.Index(ids, dtype="str")))
             positions = positions[len(positions) - len(ids) :]
             table[name] = np.append(positions, -1).astype(np.int32)[codes]
-            matches += np.count_nonzero(positions < len(rated))
+            matches += int(np.count_nonzero(positions < len(rated)))
             example = example or next(iter(ids[:1]), None)
         if example and not matches:
             raise InputError(

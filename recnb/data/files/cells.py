@@ -5,26 +5,34 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from recnb.data.assemble import factorize
+from recnb.data.assemble import as_text, factorize
 from recnb.data.files.options import Reading
 from recnb.errors import InputError
 from recnb.machine import map_blocks
 
 NUMBERS = ("rating", "count", "weight")
 IDS = ("user", "item", "friend")
-YES_OR_NO = {"true": 1, "yes": 1, "y": 1, "t": 1, "false": 0, "no": 0, "n": 0, "f": 0}
+YES_OR_NO = {
+    **dict.fromkeys(["true", "t", "yes", "y", "like", "liked"], 1),
+    **dict.fromkeys(["false", "f", "no", "n", "dislike", "disliked"], 0),
+}
+SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!"]
 ROUNDED_ID = r"\d([.,]\d{1,16})?[eE]\+[1-9]\d"
 
 
 def clean(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     """The table with ids as categories, numbers as floats, yes and no as Booleans, and words.
 
-    Dates stay as they are. The table's index gives the line of an error.
+    Dates stay as they are. The table's index gives the line of an error. The columns are taken
+    out of the given table, so that the memory of their text is free before the next step.
     """
     kind, notes, roles = reading.kind, reading.notes, list(table)
-    tidied = map_blocks(lambda at, _: _tidy(roles[at], table[roles[at]]), len(roles), 1)
+    cells = {role: table.pop(role) for role in roles}
+    tidied = map_blocks(lambda at, _: _tidy(roles[at], cells.pop(roles[at])), len(roles), 1)
     table = pd.DataFrame(dict(zip(roles, tidied, strict=True)), copy=False)
+    pa.default_memory_pool().release_unused()
     if table[roles[0]].hasnans:
         table = keep(table, table.drop(columns="time", errors="ignore").notna().any(axis=1))
     # A side file's row with no block, tag, text or friend says nothing.
@@ -43,7 +51,7 @@ def clean(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
         elif role in IDS:
             _check_ids(column, reading)
         elif role != "time":
-            table[role] = column.astype("str")
+            table[role] = as_text(column)
     for role in table.columns.intersection(["count", "weight"]):
         if (against := table[role] <= 0).any():
             notes.append(f"{kind}: dropped {against.sum():,} row(s) with a {role} of 0 or less.")
@@ -64,7 +72,7 @@ def keep(table: pd.DataFrame, is_kept: Any) -> pd.DataFrame:
 def merge_spellings(blocks: pd.Series, notes: list[str]) -> pd.Series:
     """`Drama` and `drama.` are one block, under the commoner spelling."""
     names = blocks.value_counts().index.to_series()
-    merged = blocks.map(names.groupby(_skeleton(names)).transform("first")).astype("str")
+    merged = as_text(blocks.map(names.groupby(_skeleton(names)).transform("first")))
     if changed := blocks.nunique() - merged.nunique():
         notes.append(f"blocks: merged {changed:,} name(s) that differ in case or punctuation.")
     return merged
@@ -90,6 +98,8 @@ def _check_ids(column: pd.Series, reading: Reading) -> None:
             "that several ids may have become one: export the column again, as text"
         )
         refuse(column, column.isin(rounded), reading, expected)
+    if len(errors := ids.intersection(SPREADSHEET_ERRORS)):
+        refuse(column, column.isin(errors), reading, "an id, and not a spreadsheet's error")
     # Ids stay as typed, since some sites' ids differ only in case, but it may be a slip.
     keys = _skeleton(ids)
     if len(keys.unique()) < len(keys):
@@ -101,11 +111,15 @@ def _check_ids(column: pd.Series, reading: Reading) -> None:
 
 
 def _skeleton(words: Any) -> Any:
-    plain = words if words.str.isascii().all() else words.str.normalize("NFKC")
+    plain = words if _is_ascii(words) else words.str.normalize("NFKC")
     plain = plain.str.lower().str.replace(r"\.0*$", "", regex=True)
     return plain.str.replace("[\u2018\u2019]", "'", regex=True).str.replace(
         "[\u2010-\u2014]", "-", regex=True
     )
+
+
+def _is_ascii(words: Any) -> bool:
+    return pc.all(pc.string_is_ascii(pa.array(words, pa.large_string()))).as_py() is not False
 
 
 def distinct(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
@@ -114,7 +128,7 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
         # As pandas would, but with codes of half the size, and with long ids exact.
         encoded = pa.chunked_array(pa.array(column)).dictionary_encode().combine_chunks()
         codes = encoded.indices.fill_null(-1).to_numpy().astype(np.int32)
-        values = pd.Index(encoded.dictionary.cast(pa.string()), dtype="str")
+        values = pd.Index(encoded.dictionary.cast(pa.string()).to_pandas())
     else:
         codes, values = factorize(column)
     return codes, values.astype("str").str.strip("\0\ufeff\u200b").str.strip()
@@ -127,7 +141,7 @@ def _tidy(role: str, column: pd.Series) -> pd.Series:
     if role in NUMBERS and column.dtype.kind in "iuf":
         return pd.Series(column.to_numpy(float, copy=True, na_value=np.nan), column.index)
     codes, words = distinct(column)
-    if not words.str.isascii().all():
+    if not _is_ascii(words):
         words = words.str.replace("\xa0", " ").str.normalize("NFKC" if role in NUMBERS else "NFC")
     if role in IDS and words.str.fullmatch(r"(\d+\.0)?").all():
         words = words.str.removesuffix(".0")  # in pandas, one gap turns whole ids into floats

@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from statistics import median
 from typing import NoReturn
 
 from recnb.data.files import dates, names
-from recnb.data.files.cells import YES_OR_NO
+from recnb.data.files.cells import IDS, NUMBERS, YES_OR_NO
 from recnb.data.files.options import Reading
 from recnb.errors import InputError
 
@@ -15,7 +16,7 @@ Roles = dict[str, int]  # the place of each role
 NUMBER = re.compile(r"[-+\u2212]?(\d{1,8}([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")  # no time in seconds
 NEVER_RATINGS = re.compile(r"^$|year$|index|^unnamed|(?<!pa)(?<!val)id$")
 SEVERAL_IDS = re.compile(r"\[.*\]|\w*\d+([,;| ] ?\w*\d+)+")
-RECIPES = 'see "Other layouts" in docs/own-files.md for a recipe that makes one row of each rating'
+RECIPES = 'see "Other layouts" in docs/own-files.md for a recipe that makes one row of each pair'
 
 # The order of the columns in a file with no header. A column of dates may stand anywhere after
 # the first two.
@@ -71,6 +72,15 @@ class Column:
     def is_distinct(self) -> bool:
         return len(set(self.cells)) == len(self.cells)
 
+    @property
+    def has_written_dates(self) -> bool:
+        """Dates that are not just digits, which ids may be as well."""
+        return self.has_dates and not re.fullmatch(r"[\d.eE+]+", self.filled[0])
+
+    def describes(self, ids: "Column") -> bool:
+        """Whether it never differs between the rows of one id, as an item's genre does not."""
+        return len(set(zip(ids.cells, self.cells, strict=True))) == len(set(ids.cells))
+
 
 def find_roles(header: Row, rows: list[Row], reading: Reading) -> Roles:
     """The place of each role, from a table's header (empty if it has none) and its first rows."""
@@ -80,16 +90,17 @@ def find_roles(header: Row, rows: list[Row], reading: Reading) -> Roles:
         for at in range(width)
     ]
     roles, spare = _as_given(table, reading)
+    is_longer = max(map(len, rows)) > len(header)
+    if reading.kind in ("ratings", "trust") and is_longer and _is_list_per_user(rows):
+        _refuse_layout(reading, "a list for each user")
     if header:
         _by_name(table, roles, spare, reading)
     else:
-        if reading.kind == "ratings" and _is_list_per_user(rows, table):
-            _refuse_layout(reading, "a list of items for each user")
         _by_place(table, roles, spare, reading)
     if reading.kind == "ratings" and "rating" not in roles and table[roles["user"]].is_distinct:
         items = table[roles["item"]].cells
         if 2 * sum(bool(SEVERAL_IDS.fullmatch(cell)) for cell in items) > len(items):
-            _refuse_layout(reading, "a list of items for each user")
+            _refuse_layout(reading, "a list for each user")
     return {role: roles[role] for role in names.NAMES[reading.kind] if role in roles}
 
 
@@ -166,38 +177,58 @@ def _by_place(table: list[Column], roles: Roles, spare: list[Column], reading: R
     left = [column for column in left if not column.has_dates]
     if len(times) == 1 and "time" in names.NAMES[kind]:
         roles.setdefault("time", times[0].place)
-    is_certain = all(role in roles for role in ORDER[kind][:2])
-    if left and wanted and is_certain:
-        third, *others = left
-        if kind == "blocks":
-            # Numbers are weights. With another word in each row, the second column may be titles.
-            is_titled = len(third.cells) > 2 and table[roles["block"]].is_distinct
-            is_titled = is_titled and table[roles["item"]].is_distinct and len(set(third.cells)) > 1
-            is_certain = not others and not is_titled
-            if third.has_values:
-                left = []
-        else:
-            rivals = [column for column in others[len(wanted) - 1 :] if column.has_values]
-            is_certain = third.has_values and not third.may_be_days and not rivals
-        roles.update(zip(wanted, [column.place for column in left], strict=False))
-    if not is_certain:
+    if kind == "blocks" and len(left) == 1 and left[0].has_values:
+        left = []  # weights
+    roles.update(zip(wanted, [column.place for column in left], strict=False))
+    placed = {role: table[at] for role, at in roles.items() if role not in given}
+    extra = left[len(wanted) :] if wanted else []
+    is_complete = all(role in roles for role in ORDER[kind][:2])
+    if not is_complete or _is_doubtful(placed, extra):
         row = ", ".join(f"{each.place}: {each.cells[0][:40]!r}" for each in table[:20])
         problem = f"has no header, and its columns cannot be told apart. Its first row is {row}."
         _ask(problem, table, given, spare, reading)
 
 
-def _is_list_per_user(rows: list[Row], table: list[Column]) -> bool:
-    """Each row has another user and a length of its own, and is no rating with a date or note."""
+def _is_doubtful(placed: dict[str, Column], extra: list[Column]) -> bool:
+    """Whether the cells speak against the roles that they got by their place alone."""
+    ids = [placed[role] for role in IDS if role in placed]
+    value = next((placed[role] for role in NUMBERS if role in placed), None)
+    if any(column.has_written_dates for column in ids):
+        return True
+    if "block" in placed:
+        block, group = placed["block"], placed.get("decomposition")
+        # Titles differ in every row, and a second column of genres shares names with the first.
+        is_titles = block.is_distinct and all(column.is_distinct for column in ids)
+        if group is None:
+            return is_titles and len(block.cells) >= 10
+        is_titles = is_titles and len(set(group.cells)) > 1 and len(group.cells) > 2
+        return is_titles or bool(extra) or bool(set(block.filled) & set(group.filled))
+    if value is None:
+        return False
+    if not value.has_values or value.may_be_days or any(column.has_values for column in extra):
+        return True
+    if "tag" in placed:  # three numbers and a date are as often a user, an item and a tag
+        return placed["tag"].has_values and "time" in placed and "user" not in placed
+    if "rating" in placed and max(value.numbers, default=0) > 10 and len(value.cells) >= 10:
+        # These are counts of plays, or else ids: of a category, or of the items themselves.
+        item = placed.get("item")
+        if item and len(item.cells) - len(set(item.cells)) >= 10 and value.describes(item):
+            return True
+        is_dated = any(column.has_dates and column.is_distinct for column in ids[:1])
+        return is_dated or median(value.numbers) >= 10_000
+    return False
+
+
+def _is_list_per_user(rows: list[Row]) -> bool:
+    """Each row has a length of its own, and is no rating with a date or a note."""
     lengths = {len(row) for row in rows}
-    has_gaps = any(not cell for row in rows for cell in row)
+    if len(lengths) < 2 or max(lengths) < 4 or not all(cell for row in rows for cell in row):
+        return False
     is_ids = all(re.fullmatch(r"\D{0,10}\d\w*", cell) for row in rows for cell in row[1:])
-    return (
-        len(lengths) > 1
-        and max(lengths) > 3
-        and table[0].is_distinct
-        and not has_gaps
-        and (len(lengths) > 2 or (is_ids and not table[-1].has_dates))
-    )
+    has_other_users = len({row[0] for row in rows}) == len(rows)
+    if len(lengths) > 2:
+        return is_ids or has_other_users
+    return is_ids and has_other_users and not dates.looks_like_date(max(rows, key=len)[-1])
 
 
 def _is_matrix(table: list[Column]) -> bool:
@@ -219,12 +250,15 @@ def _ask(
     likely = _likely_roles(table, roles, list(spare), reading.kind)
     if reading.kind == "ratings" and "item" not in roles:
         if _is_matrix(table) and (len(table) > 6 or table[0].is_distinct):
-            _refuse_layout(reading, "a matrix of users by items, or a list of items for each user")
-        if table[0].is_distinct and len(table) > 3:
-            problem += f" (If each row is one user's list of items, {RECIPES}.)"
+            _refuse_layout(reading, "a matrix of users by items, or a list for each user")
+        if table[0].is_distinct and len(table) > 2:
+            problem += f" (If each row is one user's list, or a row of a matrix, {RECIPES}.)"
+    flags = [column for column in table if set(column.filled) in ({"0", "1"}, {"0"}, {"1"})]
+    if reading.kind in ("blocks", "tags") and len(flags) > 2:
+        _refuse_layout(reading, f"a matrix of items by {reading.kind}")
     if not set(ORDER[reading.kind][:2]) <= {*roles, *likely.values()}:
         way_out = "" if reading.kind == "ratings" else f" {reading.advice(file=False)}"
-        raise InputError(f"{reading.name} {problem}{way_out}")
+        raise InputError(f"{reading.name} {problem} `columns` can say which is which.{way_out}")
     mapping: dict[int | str, str | None] = {}
     for column in spare:
         if column.place in likely or not column.name or column.has_values:
@@ -251,10 +285,13 @@ def _likely_roles(
 
     if table[0].name:  # pandas' row numbers come before the ids
         spare = [each for each in spare if not re.match("$|unnamed", names.plain(each.name))]
-    take("time", [each for each in spare if each.has_dates and each.place > 0])
-    ids = [each for each in spare if all(each.cells) and not each.has_dates]
+    dated = [each for each in spare if each.has_dates]
+    take("time", [each for each in dated if each.has_written_dates or each.place > 1])
+    if len(table) > 2:
+        take("time", [each for each in dated if each.is_distinct and each.place == 0])
+    ids = [each for each in spare if all(each.cells) and not each.has_written_dates]
     ids = [each for each in ids if all(number.is_integer() for number in each.numbers)]
-    is_tagging = kind == "tags" and len(ids) > 2 and not ids[2].has_values  # user, item, tag
+    is_tagging = kind == "tags" and len(ids) > 2  # user, item, tag
     for role in ["user", "item"] if is_tagging else ORDER[kind][:2]:
         if role in ("user", "item", "friend"):
             take(role, ids + spare)
@@ -262,22 +299,21 @@ def _likely_roles(
     words.sort(key=lambda each: (each.has_values, len(set(each.cells)), -each.place))
     take("text", sorted(words, key=lambda each: -len("".join(each.cells))))
     if kind != "ratings":
-        take("block", words)
+        take("block", [each for each in words if not each.is_distinct or len(each.cells) < 10])
         take("tag", words)
-        take("title", [each for each in spare if each.is_distinct and not each.has_values])
+        titles = [each for each in spare if each.is_distinct and not each.has_values]
+        take("title", [each for each in titles if not each.name])
     values = [each for each in spare if each.has_values and not each.may_be_days]
     if table[0].name:
         values = [each for each in spare if each.has_values]
         values = [each for each in values if not NEVER_RATINGS.search(names.plain(each.name))]
     if kind == "ratings" and "item" in found:
-        # A column that never differs between the ratings of an item describes the item.
         items = table[found["item"]]
-        pairs = {each.place: len(set(zip(items.cells, each.cells, strict=True))) for each in spare}
-        fixed = [each for each in spare if pairs[each.place] == len(set(items.cells))]
-        if len(values) > 1 and not items.is_distinct:
+        fixed = [each for each in values if each.describes(items)]
+        if not items.is_distinct and (len(values) > len(fixed) or not table[0].name):
             values = [each for each in values if each not in fixed]
             whole = [each for each in fixed if all(map(float.is_integer, each.numbers))]
-            take("block", [each for each in whole if each.has_values and not each.name])
+            take("block", [each for each in whole if len(set(each.cells)) > 1 and not each.name])
         # Places on a map are no ratings.
         values = [each for each in values if not re.search(r"\.\d{5}", each.cells[0]) or each.name]
     values.sort(

@@ -88,9 +88,9 @@ def _from_numbers(numbers: np.ndarray, column: pd.Series) -> np.ndarray:
 
 def _from_words(words: pd.Index, day_first: bool | None) -> np.ndarray:
     words = words.str.replace(r"^(\d{4})年(\d+)月(\d+)日", r"\1-\2-\3", regex=True)
-    if (is_wrong := words.notna() & ~words.str.match(DATE.pattern)).any():
+    if (is_wrong := words.notna() & ~words.str.match(DATE.pattern, na=False)).any():
         raise UnreadableDates(int(is_wrong.argmax()), "that is no date that recnb knows")
-    if words.str.match(DAY_AND_MONTH).any():
+    if words.str.match(DAY_AND_MONTH, na=False).any():
         if day_first is None:
             day_first = _is_day_first(words)
         # Two digits stand for a year of 1969 to 2068, as in `strptime`.

@@ -1,6 +1,7 @@
 """A folder of a user's files: which file is which table, by its name or by dataset.toml."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,9 @@ def _choose_files(folder: Path, paths: list[Path], sections: Sections) -> dict[s
 
     def advice(table: str, path: Path) -> str:
         changed = sections | {table: sections.get(table, {}) | {"file": path.name}}
+        tests = [each for each in free if "test" in each.name.lower() and each != path]
+        if table == "ratings" and len(tests) == 1 and re.search("train|base", path.name.lower()):
+            changed["test"] = {"file": tests[0].name} | sections.get("test", {})
         return f"To read {path.name}, save this in the folder:\n\n{as_toml(changed)}"
 
     chosen = {}

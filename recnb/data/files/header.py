@@ -15,7 +15,8 @@ def find_header(head: Rows, reading: Reading) -> tuple[int, Row, Rows]:
     rows = [row for _, row in head]
     start = next((at for at, row in enumerate(rows) if not PREAMBLE.match(row[0])), len(rows))
     has_header = reading.use("header")
-    skipped, header = start, []
+    skipped = start
+    header: Row = []
     if has_header is not False and (found := _known_header(rows, start, reading)):
         skipped, header = found
         for line, above in head[start:skipped]:

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.dataset
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
+from recnb.data.assemble import as_text
 from recnb.data.files import archives, dates, text
 from recnb.data.files.columns import Roles, Row, find_roles
 from recnb.data.files.header import find_header, is_header
@@ -44,15 +45,15 @@ def from_frame(frame: pd.DataFrame, reading: Reading, form: str = "") -> pd.Data
     if header == [str(at) for at in range(len(header))]:
         header = []
     cells = [frame.iloc[: text.HEAD, at].tolist() for at in range(frame.shape[1])]
-    rows = [list(map(_as_text, row)) for row in zip(*cells, strict=True)]
+    rows = [list(map(_written, row)) for row in zip(*cells, strict=True)]
     roles = find_roles(header, rows, reading)
     table = frame.iloc[:, list(roles.values())].set_axis(list(roles), axis=1)
     for role, column in table.items():
         is_nested = isinstance(column.dtype, pd.ArrowDtype) and column.dtype.type in (list, bytes)
         if is_nested or column.dtype == object:
-            table[role] = list(map(_as_text, column.tolist()))
+            table[role] = list(map(_written, column.tolist()))
         elif column.dtype == "category":
-            table[role] = column.astype("str")
+            table[role] = as_text(column)
     return _described(
         table.set_axis(pd.RangeIndex(1, len(table) + 1)), form, roles, header, rows, reading
     )
@@ -68,10 +69,12 @@ def from_file(path: Path, reading: Reading) -> pd.DataFrame:
     if name.lower().endswith(SPREADSHEETS):
         return _from_spreadsheet(content, reading)
     content, encoding = text.decode(content, reading)
+    if content.startswith(b"```"):  # pasted from Markdown
+        content = re.sub(rb"(?m)^```.*", b"", content)
     if re.match(rb'\s*(\{\s*["\']|\[\s*[{[])', content):
         return _from_json(content, encoding, reading)
-    if re.match(rb"\s*(<!|<\?|<html)", content):
-        raise InputError(f"{path.name} is XML or a web page. Save the table as CSV.")
+    if re.match(rb"\s*(<!|<\?|<html|%%MatrixMarket)", content):
+        raise InputError(f"{path.name} is XML, Matrix Market or a web page. Save the table as CSV.")
     return _from_text(text.ungroup(content), encoding, reading)
 
 
@@ -126,7 +129,7 @@ def _from_spreadsheet(content: bytes, reading: Reading) -> pd.DataFrame:
     sheets, heads = {}, {}
     for name in names:
         cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-        sheet = pd.DataFrame([list(map(_as_text, row)) for row in cells], dtype="str")
+        sheet = pd.DataFrame([list(map(_written, row)) for row in cells], dtype="str")
         sheet = sheet.loc[:, (sheet != "").any()].set_axis(sheet.index + 1)
         first = sheet.head(text.HEAD).itertuples()
         if head := [(line, list(map(str.strip, row))) for line, *row in first if any(row)]:
@@ -154,12 +157,12 @@ def _from_json(content: bytes, encoding: str, reading: Reading) -> pd.DataFrame:
     batch = dict(islice(records, 2**16))
     header = list(dict.fromkeys(key for record in batch.values() for key in record))
     first = islice(batch.values(), text.HEAD)
-    rows = [[_as_text(record.get(key)) for key in header] for record in first]
+    rows = [[_written(record.get(key)) for key in header] for record in first]
     roles = find_roles(header, rows, reading)
     parts = []
     while batch:
         cells = {
-            role: [_as_text(record.get(header[at])) for record in batch.values()]
+            role: [_written(record.get(header[at])) for record in batch.values()]
             for role, at in roles.items()
         }
         parts.append(pd.DataFrame(cells, list(batch), dtype="str"))
@@ -192,14 +195,14 @@ def _records(content: bytes, reading: Reading) -> Iterator[tuple[int, dict[str, 
         ) from error
 
 
-def _as_text(cell: Any) -> str:
+def _written(cell: Any) -> str:
     """A typed cell as a text file would have it. A list is printed, and `lists` reads it back."""
     if isinstance(cell, str):
         return cell
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
     if isinstance(cell, LISTS):
-        return repr([each if isinstance(each, dict | list) else _as_text(each) for each in cell])
+        return repr([each if isinstance(each, dict | list) else _written(each) for each in cell])
     if pd.isna(cell) is True:
         return ""
     if isinstance(cell, float) and cell.is_integer():
@@ -220,7 +223,7 @@ def _described(
     parts = [form] if form else []
     if header:
         (one, at), (other, to) = list(roles.items())[:2]
-        if isinstance(table[one].dtype, pd.ArrowDtype | pd.StringDtype) and reading.unit == "line":
+        if reading.unit == "line":
             repeats = table[one] == header[at]  # as in files that were joined end to end
             if repeats.any():
                 repeats &= table[other] == header[to]

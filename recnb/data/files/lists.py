@@ -3,21 +3,33 @@
 import ast
 import re
 from collections import Counter
-from typing import Any
+from typing import Any, NoReturn
 
 import pandas as pd
 
+from recnb.data.assemble import as_text
+from recnb.data.files.cells import keep
 from recnb.data.files.options import Reading
 from recnb.errors import InputError
 
 LISTED = {"blocks": "block", "tags": "tag", "trust": "friend"}
 MARKS = ["|", ";", ",", "，", "、"]
-NO_NAME = ["", "(no genres listed)"]  # the second is MovieLens'
+NO_NAME = ["", "(no genres listed)", "\\N"]  # as MovieLens and IMDb write it
+NO_FRIEND = ["None", "NULL", "null", "NaN", "nan"]  # unless a user has that id
 
 
 def one_to_a_row(table: pd.DataFrame, reading: Reading, users: pd.Index) -> pd.DataFrame:
-    """The side table with its lists split. `users` have ratings. An empty list leaves a gap."""
+    """The side table with its lists split, less the empty ones. `users` have ratings."""
     role = LISTED[reading.kind]
+    table = _split(table, role, reading, users)
+    nobody = [word for word in NO_FRIEND if role == "friend" and word not in users]
+    is_empty = table[role].isna() | table[role].isin([*NO_NAME, *nobody])
+    if role == "block":  # a film with no genre keeps its title
+        return table.assign(block=table[role].mask(is_empty))
+    return keep(table, ~is_empty) if is_empty.any() else table
+
+
+def _split(table: pd.DataFrame, role: str, reading: Reading, users: pd.Index) -> pd.DataFrame:
     cells = pd.Index(table[role].dropna().unique(), dtype="str")
     mark = reading.options.joined_by
     if mark is not None:
@@ -31,24 +43,19 @@ def one_to_a_row(table: pd.DataFrame, reading: Reading, users: pd.Index) -> pd.D
         mark = _friends_mark(cells, users)
     else:
         mark = _names_mark(table, role, cells, reading)
-    if not mark:
-        return (
-            table.assign(block=table[role].mask(table[role].isin(NO_NAME)))
-            if role == "block"
-            else table
-        )
-    return _explode(table, role, {cell: cell.split(mark) for cell in cells}, reading)
+    if mark:
+        return _explode(table, role, {cell: cell.split(mark) for cell in cells}, reading)
+    return table
 
 
 def _explode(
     table: pd.DataFrame, role: str, lists: dict[str, list[str]], reading: Reading
 ) -> pd.DataFrame:
-    rows = table.assign(**{role: table[role].astype("str").map(lists)}).explode(role)
-    names = rows[role].astype("str").str.strip()
-    rows[role] = names.mask(names.isin([*NO_NAME, "None"] if role == "friend" else NO_NAME))
+    rows = table.assign(**{role: table[role].astype(object).map(lists)}).explode(role)
+    rows[role] = as_text(rows[role]).str.strip()
     example = max(lists, key=lambda cell: len(lists[cell]) > 1)
     reading.notes.append(f"{reading.kind}: a cell such as {example[:60]!r} is a list.")
-    return rows if role == "block" else rows.dropna(subset=role)  # a film keeps its title
+    return rows
 
 
 def _printed_list(cell: str) -> list[str]:
@@ -96,10 +103,17 @@ def _names_mark(table: pd.DataFrame, role: str, cells: pd.Index, reading: Readin
             # It is a list if a part also occurs elsewhere, and it does not read as "A, B & C".
             is_phrase = mark == "," and re.search(r",[^,]*( & | and )", cell)
             if is_phrase or all(seen[part] == 1 for part in parts[cell]):
-                raise InputError(
-                    f"{reading.name}: {cell[:80]!r} may be one {role} or several. If each cell is "
-                    f'one, say so with joined_by = "". Perhaps they are lists. '
-                    + reading.advice(joined_by=mark)
-                )
+                _ask(cell, role, mark, reading)
         return mark
+    if role == "block":  # "Hip-Hop/Rap" is one name, but hardly beside a block "Rap"
+        for cell in cells[cells.str.contains("/", regex=False)]:
+            if any(part.strip() in cells for part in cell.split("/")):
+                _ask(cell, role, "/", reading)
     return ""
+
+
+def _ask(cell: str, role: str, mark: str, reading: Reading) -> NoReturn:
+    raise InputError(
+        f"{reading.name}: {cell[:80]!r} may be one {role} or several. If each cell is one, say so "
+        f'with joined_by = "". Perhaps they are lists. {reading.advice(joined_by=mark)}'
+    )

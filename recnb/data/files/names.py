@@ -10,7 +10,8 @@ USER = [
 ITEM = [
     "item",
     "movie film book product artist song track game anime business app joke location venue",
-    "i isbn asin parentasin",
+    "i isbn parentasin asin",
+    "recipe article video news",
 ]
 TITLE = ["title", "movietitle booktitle itemtitle", "name"]
 # Dates never stop a reading, so of two such columns the one that is listed first counts.

@@ -126,7 +126,7 @@ class Reading:
             if section == "test" and named:
                 columns = {}
             columns |= named
-        return Options(**keys | {"columns": columns})
+        return Options.model_validate(keys | {"columns": columns})
 
     def use(self, key: str) -> Any:
         """The value of an option, which thereby has found its use."""

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
+from recnb.data.assemble import as_text
 from recnb.data.files import dates
 from recnb.data.files.cells import keep
 from recnb.data.files.options import Reading
@@ -22,7 +23,7 @@ def join_test(train: pd.DataFrame, test: pd.DataFrame, names: tuple[str, str]) -
         )
     parts = [train.assign(is_test=False), test.assign(is_test=True)]
     if "time" in train and "time" in test and train["time"].dtype != test["time"].dtype:
-        parts = [part.astype({"time": "str"}) for part in parts]
+        parts = [part.assign(time=as_text(part["time"])) for part in parts]
     table = pd.concat([part.drop(columns=["user", "item"]) for part in parts])
     for role in ("user", "item"):
         table[role] = union_categoricals([part[role] for part in parts])
@@ -64,7 +65,7 @@ def interpret(table: pd.DataFrame, reading: Reading) -> tuple[pd.DataFrame, bool
         table, counts = keep(table, ~table["rating"].isin(marks)), counts.drop(marks)
     values = counts.index.tolist()
     # A few equal ratings may be chance.
-    if values == [1] or (len(values) == 1 and values[0] > 0 and len(table) >= 10):
+    if values == [1] or (len(values) == 1 and len(table) >= 10):
         notes.append(f"ratings: every value is {values[0]:g}, so they only say who had what.")
         return table.drop(columns="rating"), False
     has_dislikes = values in ([0, 1], [-1, 1])

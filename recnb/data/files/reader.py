@@ -174,9 +174,7 @@ def _table(source: Any, reading: Reading) -> pd.DataFrame:
             raise InputError(f"{reading.name} cannot be read: {error}") from error
     if len(table) > MOST_ROWS:
         raise TooLarge(f"{reading.name} is past the limit of {MOST_ROWS:,} rows. {SAMPLE}")
-    table = clean(table, reading)
-    pa.default_memory_pool().release_unused()  # Arrow would keep the memory of the cells' text
-    return table
+    return clean(table, reading)
 
 
 def _dataset(tables: dict[str, pd.DataFrame], readings: dict[str, Reading]) -> Dataset:
@@ -232,5 +230,5 @@ def _with_dates(table: pd.DataFrame, readings: list[Reading]) -> tuple[pd.DataFr
             notes.append(f"{kind}: the times are too small to be dates; only their order counts.")
         elif pd.notna(last):
             notes.append(f"{kind}: dated from {first:%Y-%m-%d} to {last:%Y-%m-%d}.")
-    pa.default_memory_pool().release_unused()
+    pa.default_memory_pool().release_unused()  # Arrow would keep the memory of the dates' text
     return table, problem

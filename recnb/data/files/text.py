@@ -28,7 +28,7 @@ SEPARATORS = {
     "|": "'|'",
     " ": "spaces",
 }
-PREAMBLE = re.compile(r"[#%]+(\s|$)|```|sep=.?$")
+PREAMBLE = re.compile(r"[#%]+(\s|$)|sep=.?$")
 UNSPLIT = re.compile(r"\d+([|;,\t].*| +\d+( +-?\d+)?)")  # as when "1 2 3,5" is split at the comma
 HEAD = 200  # rows that decide the layout
 
@@ -188,14 +188,15 @@ def _parse(
         odd_rows[row.actual_columns].append((row.number - 1, row.text))
         return "skip"
 
-    def read(content: Any, length: int) -> pd.DataFrame:
+    def read(content: Any, length: int, on_odd_row: Any = None) -> pd.DataFrame:
         names = [str(at) for at in range(length)]
         kept = [str(at) for at in range(length) if used is None or at in used or at >= width]
         table = pa.csv.read_csv(
             pa.BufferReader(content),
-            # On several threads, the parser cannot tell the number of an odd row.
-            pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**22),
-            pa.csv.ParseOptions(ignore_empty_lines=False, invalid_row_handler=set_aside, **dialect),
+            pa.csv.ReadOptions(column_names=names, use_threads=not on_odd_row, block_size=2**21),
+            pa.csv.ParseOptions(
+                ignore_empty_lines=False, invalid_row_handler=on_odd_row, **dialect
+            ),
             pa.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
                 include_columns=kept,
@@ -205,7 +206,10 @@ def _parse(
         cells = {int(at): pd.arrays.ArrowExtensionArray(table[at]) for at in table.column_names}
         return pd.DataFrame(cells, copy=False)
 
-    parts = [read(pa.py_buffer(text)[start:], usual)]
+    try:
+        return [read(pa.py_buffer(text)[start:], usual)]
+    except pa.ArrowInvalid:  # only on one thread can the parser tell the number of an odd row
+        parts = [read(pa.py_buffer(text)[start:], usual, set_aside)]
     for length, rows in odd_rows.items():
         numbers, texts = zip(*rows, strict=True)
         parts.append(read(("\n".join(texts) + "\n").encode(), length).set_axis(list(numbers)))
