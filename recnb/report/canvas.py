@@ -114,7 +114,8 @@ def legend(figure: Figure, entries: Mapping[str, Any], **options: Any) -> None:
         return
     labels = [textwrap.fill(label, 60) for label in entries]
     longest = max(len(line) for label in labels for line in label.split("\n"))
-    columns = max(1, min(4, 76 // (longest + 9)))  # a line holds 76 characters, and a handle 9
+    handle = round(3.2 * options.get("handlelength", SETTINGS["legend.handlelength"]))
+    columns = max(1, min(4, 76 // (longest + handle)))  # in characters, of which a line holds 76
     rows = ceil(len(labels) / columns)
     made = figure.legend(
         list(entries.values()),

@@ -9,7 +9,7 @@ from recnb.report.frames import Metrics
 from recnb.report.text import Markdown, fill, fixed, joined, listed, plain
 from recnb.study.study import Study
 
-NAMED = 3  # rivals with one outcome, past which a sentence counts them
+NAMED = 3  # rivals or choices, past which a sentence counts them
 
 OTHER_PROTOCOL = "That is not the paper's protocol, so the verdicts are not on the paper's results."
 
@@ -33,18 +33,21 @@ def of_tests(tests: pd.DataFrame, metrics: Metrics) -> Markdown:
     tests = tests.reset_index(drop=True)
     tests = tests.drop(columns=["ours", "theirs", "conditions"], errors="ignore")
     tests = tests.join(frames.sides(tests))
+    tests = tests.assign(ours=tests.ours.map(_quoted), theirs=tests.theirs.map(_quoted))
     sentences = []
     for (name, ours), own in tests.groupby(["metric", "ours"], sort=False):
         shared, rest = frames.shared_and_own(own.conditions)
         own = own.assign(where=[plain(each) for each in rest])
         decimals = metrics[name].decimals
-        if own.theirs.is_unique:
-            outcomes = _by_outcome(own, decimals)
-        else:
-            outcomes = "; it ".join(_by_setting(t) for _, t in own.groupby("theirs", sort=False))
+        outcomes = _by_outcome(own, decimals) if own.theirs.is_unique else _by_setting(own)
         label = frames.in_sentence(metrics[name]) + (f" ({plain(shared)})" if shared else "")
         sentences.append(fill("By {}, {} {}.", label, ours, outcomes))
     return Markdown(joined(*sentences))
+
+
+def _quoted(name: str) -> str:
+    """A name with a comma in it would read as two."""
+    return f"“{name}”" if "," in name else name
 
 
 def _by_outcome(tests: pd.DataFrame, decimals: int) -> str:
@@ -62,19 +65,28 @@ def _by_outcome(tests: pd.DataFrame, decimals: int) -> str:
 
 
 def _by_setting(tests: pd.DataFrame) -> str:
-    """For tests against one rival at several settings."""
+    """For tests against each rival at several settings."""
+    is_mixed = tests.groupby("theirs").outcome.transform("nunique") > 1
+    clauses = []
+    for outcome, verb in _VERBS.items():
+        if rivals := list(tests.theirs[~is_mixed & (tests.outcome == outcome)].unique()):
+            clauses.append(f"{verb} {listed(rivals)} throughout")
+    for rival, own in tests[is_mixed].groupby("theirs", sort=False):
+        clauses.append(_against(rival, own))
+    return "; it ".join(clauses)
+
+
+def _against(rival: str, tests: pd.DataFrame) -> str:
+    """For tests against one rival whose outcomes differ."""
     clauses: list[str] = []
     for outcome, verb in _VERBS.items():
         places = list(tests["where"][tests.outcome == outcome])
-        rival = "it" if clauses else tests.theirs.iloc[0]
-        if len(places) == len(tests):
-            clauses.append(f"{verb} {rival}" + (" throughout" if len(tests) > 1 else ""))
-        elif len(places) > 2:
-            clauses.append(f"{verb} {rival} in {len(places)} of {len(tests)} cases")
+        whom = "it" if clauses else rival
+        if len(places) > 2:
+            clauses.append(f"{verb} {whom} in {len(places)} of {len(tests)} cases")
         elif places:
-            clauses.append(f"{verb} {rival} for {' and for '.join(places)}")
-    *first, last = clauses
-    return f"{', '.join(first)}, and {last}" if first else last
+            clauses.append(f"{verb} {whom} for {' and for '.join(places)}")
+    return f"{', '.join(clauses[:-1])}, and {clauses[-1]}"
 
 
 def of_means(summary: pd.DataFrame, metrics: Metrics) -> Markdown:
@@ -102,6 +114,8 @@ def of_verdict(claim: Any) -> Markdown:
     if claim.verdict == "depends":
         text = f"**depends** on the reading: it holds in {claim.holds} of {claim.readings}"
         if choices := [f"“{each}”" for each in claim.decided_by]:
+            if len(choices) > NAMED:
+                choices[NAMED - 1 :] = [f"{len(choices) - NAMED + 1} more"]
             which = "choice that decides is" if len(choices) == 1 else "choices that decide are"
             return fill(f"{text}, and the {which} {{}}", listed(choices))
         return Markdown(text)

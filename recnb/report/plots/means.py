@@ -74,7 +74,7 @@ def _draw_lines(
     curves = dict(list(here[here.place.notna()].groupby("label", sort=False)))
     heights = [own.set_index("place")["mean"].sort_index() for own in curves.values()]
     # Panels share one legend, so a dash that only this panel needs is left out of it.
-    handles, written = {}, Counter[tuple[float, bool]]()
+    handles, written = {}, Counter[bool]()
     patterns = dashes(heights, near=0.02 * (high - low))
     for number, (label, own) in enumerate(curves.items()):
         own, look = own.sort_values("place"), keywords(style[label])
@@ -82,10 +82,10 @@ def _draw_lines(
         axes.plot(own.place, own["mean"], transform=shifted, linestyle=patterns[number], **look)
         bottom, top = own["mean"] - own.sd, own["mean"] + own.sd
         axes.vlines(own.place, bottom, top, look["color"], transform=shifted, lw=0.8, alpha=0.6)
-        for place, mean in zip(own.place, own["mean"], strict=True):
-            if not low <= mean <= high:
-                spot = (axes.transScale + axes.transLimits).transform((place, mean))[0]
-                _write_at_edge(axes, spot, mean > high, fixed(mean, metric.decimals), look, written)
+        for is_above, off in [(False, own[own["mean"] < low]), (True, own[own["mean"] > high])]:
+            if len(off):
+                spots = (axes.transScale + axes.transLimits).transform(off[["place", "mean"]])[:, 0]
+                _write_at_edge(axes, spots, is_above, _span(off["mean"], metric), look, written)
         handles[label] = Line2D([], [], **look)
     flats = here[here.place.isna()].drop_duplicates("label")
     for number, flat in enumerate(flats.to_dict("records")):
@@ -98,30 +98,41 @@ def _draw_lines(
             axes.plot([0, spot, 1], [mean] * 3, markevery=[1], transform=across, **look)
             axes.axhspan(mean - spread, mean + spread, color=look["color"], alpha=0.1, lw=0)
         else:
-            _write_at_edge(axes, spot, mean > high, fixed(mean, metric.decimals), look, written)
+            value = f"{flat['label']}: {fixed(mean, metric.decimals)}"
+            _write_at_edge(axes, [spot], mean > high, value, look, written)
         handles[flat["label"]] = Line2D([], [], **look)
     return handles
 
 
+def _span(means: Any, metric: Metric) -> str:
+    ends = dict.fromkeys(fixed(end, metric.decimals) for end in (min(means), max(means)))
+    return " to ".join(ends)
+
+
 def _write_at_edge(
     axes: Axes,
-    spot: float,
+    spots: Any,
     is_above: bool,
-    value: str,
+    values: str,
     look: dict[str, Any],
-    written: Counter[tuple[float, bool]],
+    written: Counter[bool],
 ) -> None:
-    """A value that is off the y axis, `spot` of the way along x, past those `written` there."""
-    place = round(spot * 5), is_above
-    inward = 6 + 10 * written[place]
-    written[place] += 1
+    """Markers on the edge of the axes, at `spots` of the way along x, and their values in words.
+
+    `written` counts the lines of text that each edge has so far.
+    """
+    edge = float(is_above)
+    on_edge = look | {"transform": axes.transAxes, "linestyle": "none", "clip_on": False}
+    axes.plot(spots, [edge] * len(spots), in_layout=False, **on_edge)
+    spot, inward = float(np.mean(spots)), 10 + 10 * written[is_above]
+    written[is_above] += 1
     axes.annotate(
-        f"{'↑' if is_above else '↓'}{value}",
-        (spot, float(is_above)),
+        f"{'↑' if is_above else '↓'} {values}",
+        (spot, edge),
         (0, -inward if is_above else inward),
         xycoords="axes fraction",
         textcoords="offset points",
-        ha="left" if spot < 0.15 else "right" if spot > 0.85 else "center",
+        ha="left" if spot < 0.3 else "right" if spot > 0.7 else "center",
         va="center",
         color=look["color"],
         bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.3, "alpha": 0.85},
@@ -172,22 +183,25 @@ def dots(
 def _limits(
     here: pd.DataFrame, metric: Metric, clip: bool, is_reference: Any = False
 ) -> tuple[float, float]:
-    """The ends of a panel's axis, leaving out means that would squeeze the rest into half of it.
+    """The ends of a panel's axis, leaving out means that would squeeze the rest.
 
-    Those lie past Tukey's fences. A mean on the better side always stays, as it is the finding,
-    unless it is a reference line.
+    Those lie past Tukey's fences on the worse side: one on the better side is the finding. A
+    reference line is left out on either side, if it is half the curves' range away from them.
     """
     means = here["mean"]
     if clip and len(here) >= 4:
+        near = 5 * metric.smallest_effect
         lower, upper = means.quantile([0.25, 0.75])
-        reach = max(1.5 * (upper - lower), 5 * metric.smallest_effect)
-        below, above = means < lower - reach, means > upper + reach
-        worse, better = (below, above) if metric.higher_is_better else (above, below)
-        kept = here[~(worse | (better & is_reference))]
-        if np.ptp(kept["mean"]) < 0.55 * np.ptp(means):
-            here = kept
+        reach = max(1.5 * (upper - lower), near)
+        is_far = means < lower - reach if metric.higher_is_better else means > upper + reach
+        curves = means.mask(is_reference | is_far)
+        reach = max(0.5 * (curves.max() - curves.min()), near)
+        if curves.notna().any():
+            is_far |= is_reference & ~means.between(curves.min() - reach, curves.max() + reach)
+        if np.ptp(means[~is_far]) < 0.65 * np.ptp(means):
+            here = here[~is_far]
     low, high = (here["mean"] - here.sd).min(), (here["mean"] + here.sd).max()
-    margin = 0.08 if len(here) == len(means) else 0.16  # room for the values at the edge
+    margin = 0.08 if len(here) == len(means) else 0.2  # room for the values at the edge
     margin = max(margin * (high - low), metric.smallest_effect / 2, 1e-9)
     return low - margin, high + margin
 

@@ -29,6 +29,7 @@ LOOKS: dict[str, dict[str, Any]] = {
     "not reproduced": FAILS,
     "not supported": FAILS,
 }
+CROWDED = 40  # readings, past which the columns are too narrow for guides and round markers
 LINE = 0.165  # inches for a line of the grid
 CURVE = 1.9  # and for the effects above it
 
@@ -64,9 +65,9 @@ def readings(
     _grid(bottom, judged, chosen, options, deciding, size)
     for axes in (top, bottom):
         axes.set(xticks=[], xlim=(-0.7, len(judged) - 0.3))
-        axes.vlines(
-            judged.index, 0, 1, "0.88", transform=axes.get_xaxis_transform(), lw=0.5, zorder=1
-        )
+        if len(judged) <= CROWDED:
+            upright = axes.get_xaxis_transform()
+            axes.vlines(judged.index, 0, 1, "0.88", transform=upright, linewidth=0.5, zorder=1)
         axes.spines["bottom"].set_visible(False)
 
     counts = judged.verdict.value_counts()
@@ -150,6 +151,8 @@ def _grid(
             axes.text(1.015, middle, count, transform=right_edge, va="center", color=ink)
             for verdict, same in judged[takes].groupby("verdict"):
                 look = _look(verdict, size) if decides else _faint(size)
+                if len(judged) > CROWDED:
+                    look = {"color": look["color"], "marker": "|", "ms": 8, "mew": 0.7 * size}
                 axes.plot(same.index, [middle] * len(same), linestyle="none", zorder=3, **look)
             y += _height(option)
         behind: dict[str, Any] = {
