@@ -12,7 +12,7 @@ import numpy as np
 
 from recnb.data.dataset import Dataset
 from recnb.errors import CannotRun
-from recnb.metrics import Metric
+from recnb.metrics import Metric, named
 from recnb.metrics.evidence import Evidence, agreements, gather
 from recnb.models.base import Model
 from recnb.splits import Change, Fold, Parts
@@ -79,6 +79,11 @@ def spelled(thing: Any) -> Any:
     return name, [(key, spelled(value)) for key, value in members.items()]
 
 
+def metric_key(metric: Metric) -> str:
+    """A reader may define a metric again under the same name."""
+    return metric.name if metric.is_built_in else f"{metric.name} at {id(metric)}"
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     """`kind` and `top` say which evidence the metrics need, as in `Metric`.
@@ -97,7 +102,7 @@ class Job:
     @cached_property
     def recipe(self) -> str:
         """Equal for two jobs that would give the same result."""
-        names = [metric.name for metric in self.trial_metrics]
+        names = [metric_key(metric) for metric in self.trial_metrics]
         return repr([spelled([self.model, self.fold, self.after]), self.kind, self.top, names])
 
     @cached_property
@@ -112,7 +117,8 @@ class Job:
     def code_digest(self) -> str:
         """A digest of the code of recnb that this job runs."""
         classes = [k for each in self._code if isinstance(each, type) for k in each.__mro__]
-        return code_digest(Job, *dict.fromkeys(filter(is_ours, [*self._code, *classes])))
+        ours = dict.fromkeys(filter(is_ours, [*self._code, *classes]))
+        return code_digest(Job, named, *ours)  # `named` leads to every built-in metric
 
     def key(self, data: Dataset) -> str | None:
         """The cache key. A job with a reader's code has none, so an edit always takes effect."""

@@ -9,7 +9,7 @@ from recnb.errors import CannotRun, Diverged
 from recnb.metrics import Metric, named
 from recnb.models.base import Model
 from recnb.splits import Fold
-from recnb.study.jobs import Job, spelled
+from recnb.study.jobs import Job, metric_key, spelled
 from recnb.study.methods import Settings, Tuned
 from recnb.study.results import as_json
 from recnb.study.runner import Outcome, Runner
@@ -155,7 +155,7 @@ class Tuner:
         if self.tunes_once or method.is_tuned_once:
             fold = replace(fold, repeat=0)
         metric = named(method.on) if method.on else metric
-        key = repr(spelled([method.model, method.grid, fold, metric.name]))
+        key = repr(spelled([method.model, method.grid, fold, metric_key(metric)]))
         if key not in searches:
             model = self.seeded(method.model, fold)
             searches[key] = _Search(Request(name, method, fold, metric), model, self.most)
