@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
 
-from recnb.features.similarity import centred, nearest, row_scaled, unit_rows
+from recnb.features.similarity import _lot, centred, nearest, row_scaled, unit_rows
 from recnb.machine import single_threaded
 
 
@@ -61,3 +61,13 @@ def test_row_scalings():
 
 def test_a_constant_row_has_no_direction():
     assert not unit_rows(centred(sparse.csr_array([[0.1, 0.1, 0.1]]))).data.any()
+
+
+def test_entries_that_draw_the_same_lot_still_fill_the_row():
+    # Among 5,000 equal entries a dozen pairs share a lot, so some k falls between such a pair.
+    left, right = sparse.csr_array([[1.0]]), sparse.csr_array(np.ones((1, 5001)))
+    salt = np.random.default_rng(0).integers(2**64, size=1, dtype=np.uint64)
+    lots = np.sort([_lot(pair) for pair in salt + np.arange(1, 5001, dtype=np.uint64)])[::-1]
+    splitting = 1 + np.flatnonzero(np.diff(lots) == 0)
+    assert len(splitting)
+    assert [nearest(left, right, int(k)).nnz for k in splitting] == list(splitting)

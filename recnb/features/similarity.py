@@ -1,10 +1,12 @@
 """Nearest neighbours of the rows of a sparse matrix, in memory that follows the result."""
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 
 from recnb.compiled.products import layout
-from recnb.machine import kernel, map_blocks, require_memory, rows_per_block
+from recnb.machine import kernel, map_blocks, require_memory
 
 _LOT_BITS = 20  # the last bits of a similarity are rounded away, and its lot takes their place
 _NOISE = 1e-12  # a sum this small beside its terms is a zero that failed to cancel
@@ -46,9 +48,7 @@ def require_neighbours_fit(
     name: str, left: sparse.csr_array, right: sparse.csr_array, k: int | None
 ) -> None:
     """Refuse by `name` if the result of `nearest(left, right, k)` might not fit in memory."""
-    paths = (left != 0) @ np.diff(right.indptr).astype(float)
-    width = right.shape[1]
-    require_memory(name, 24 * np.minimum(paths, width if k is None else min(k, width)).sum())
+    require_memory(name, 24 * _most_kept(left, right, k).sum())
 
 
 def nearest(
@@ -58,6 +58,7 @@ def nearest(
 
     Entries are rounded to about ten digits, so that rounding noise decides nothing, and equal ones
     are then chosen by a seeded lot. The diagonal is left out. `k=None` keeps all.
+    A row's entries are stored in no particular order.
     """
     if left.shape[1] != right.shape[0]:
         raise ValueError(f"Matrices of shapes {left.shape} and {right.shape} have no product")
@@ -69,80 +70,105 @@ def nearest(
     floors = _NOISE * (abs(left) @ abs(right).max(axis=1).toarray().ravel()).astype(float)
     salts = np.random.default_rng(seed).integers(2**64, size=height, dtype=np.uint64)
 
-    def search(start: int, stop: int) -> sparse.csr_array:
-        keys, columns, ends = _search(first, second, width, start, stop, k, floors, salts)
-        values = (keys[: ends[-1]] >> _LOT_BITS << _LOT_BITS).view(float)
-        return sparse.csr_array((values, columns[: ends[-1]].copy(), ends), (stop - start, width))
-
-    found = sparse.vstack(map_blocks(search, height, min(1024, rows_per_block(k))), format="csr")
-    found.sort_indices()
+    # Each row gets room for the most that it can keep, so that the threads fill one result.
+    ends = np.append(0, np.cumsum(_most_kept(left, right, k)))
+    ends = ends.astype(sparse.get_index_dtype(maxval=max(ends[-1], width)))
+    out = ends, np.zeros(ends[-1], ends.dtype), np.zeros(ends[-1])
+    map_blocks(partial(_search, first, second, out, width, k, floors, salts), height, 1024)
+    found = sparse.csr_array(out[::-1], (height, width))
+    found.eliminate_zeros()
     return found
+
+
+def _most_kept(left: sparse.csr_array, right: sparse.csr_array, k: int | None) -> np.ndarray:
+    """For each row of `left @ right`, a bound on how many entries `nearest` keeps."""
+    paths = (left != 0) @ np.diff(right.indptr).astype(np.int64)
+    return np.minimum(paths, right.shape[1] if k is None else min(k, right.shape[1]))
 
 
 @kernel()
 def _search(
     left: tuple,
     right: tuple,
+    out: tuple,
     width: int,
-    start: int,
-    stop: int,
     k: int,
     floors: np.ndarray,
     salts: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    start: int,
+    stop: int,
+) -> None:
+    """Fill these rows of `out`. An entry's key is its rounded value, with its lot as the last bits.
+
+    The loops write every entry and count only the wanted ones, as an `if` would be mispredicted.
+    """
     (left_ends, middles, weights), (right_ends, targets, values) = left, right
-    keys = np.empty((stop - start) * k, np.int64)
-    columns = np.empty((stop - start) * k, np.int32)
-    ends = np.zeros(stop - start + 1, np.int32)
-    sums, reached = np.zeros(width), np.empty(width, np.uint32)
-    bits, kept = sums.view(np.int64), keys.view(np.float64)  # positive floats sort as their bits
+    ends, kept_columns, kept_bits = out[0], out[1], out[2].view(np.int64)
+    sums, is_reached = np.zeros(width), np.zeros(width, np.bool_)
+    columns, found = np.empty(width + 1, np.uint32), np.empty(width)
+    keys, spare = found.view(np.int64), np.empty(width, np.int64)  # positive floats sort as bits
     for row in range(start, stop):
-        count = 0
+        reached = np.uint64(0)
         for entry in range(left_ends[row], left_ends[row + 1]):
             weight, middle = weights[entry], middles[entry]
-            low, high = right_ends[middle], right_ends[middle + 1]
-            for place in range(low, high):
-                sums[targets[place]] += weight * values[place]
-            for place in range(low, high):
-                if count == width:  # so many that a scan of all columns is quicker
-                    break
-                reached[count] = targets[place]
-                count += 1
+            for place in range(right_ends[middle], right_ends[middle + 1]):
+                column = targets[place]
+                sums[column] += weight * values[place]
+                columns[reached] = column
+                reached += np.uint64(not is_reached[column])
+                is_reached[column] = True
         if row < width:
             sums[row] = 0
-        base, size = ends[row - start], 0
-        floor = floors[row]
+
+        count, floor, salt = np.uint64(0), floors[row], salts[row]
+        for place in range(reached):
+            column = columns[place]
+            total = sums[column]
+            columns[count], found[count] = column, total
+            count += np.uint64(total > floor)
+            sums[column], is_reached[column] = 0, False
         for place in range(count):
-            column = np.uint32(place) if count == width else reached[place]
-            if sums[column] > floor:
-                rounded = (bits[column] + (1 << _LOT_BITS - 1)) >> _LOT_BITS << _LOT_BITS
-                key = rounded + _lot(salts[row] + np.uint64(column))
-                if size < k or key > keys[base]:
-                    size = min(size + 1, k)  # the heap fills from its leaves to its root
-                    _sink(keys, columns, base, k, k - size, key, column)
-                    if size == k:
-                        floor = max(floor, 0.999999 * kept[base])
-            sums[column] = 0
-        for place in range(base, base + size):
-            keys[place], columns[place] = keys[place + k - size], columns[place + k - size]
-        ends[row - start + 1] = base + size
-    return keys, columns, ends
+            rounded = (keys[place] + (1 << _LOT_BITS - 1)) & -1 << _LOT_BITS
+            keys[place] = spare[place] = rounded + _lot(salt + np.uint64(columns[place]))
+
+        if count > k:
+            lowest, above = _next_largest(spare[:count], k)
+            size = np.uint64(0)
+            for place in range(count):
+                key = keys[place]
+                keys[size], columns[size] = key, columns[place]
+                size += np.uint64(key > lowest)
+                if key == lowest and above < k:  # two entries drew the same lot
+                    size, above = size + np.uint64(1), above + 1
+            count = size
+        first = np.uint64(ends[row])
+        for place in range(count):
+            kept_columns[first + place] = columns[place]
+            kept_bits[first + place] = keys[place] & -1 << _LOT_BITS
 
 
 @kernel()
-def _sink(
-    keys: np.ndarray, columns: np.ndarray, base: int, k: int, place: int, key: int, column: int
-) -> None:
-    """Put an entry at `place` of the min-heap of `k` at `base`, and let it sink to its level."""
-    while 2 * place + 1 < k:
-        child = 2 * place + 1
-        if child + 1 < k:
-            child += keys[base + child + 1] < keys[base + child]
-        if keys[base + child] >= key:
-            break
-        keys[base + place], columns[base + place] = keys[base + child], columns[base + child]
-        place = child
-    keys[base + place], columns[base + place] = key, column
+def _next_largest(keys: np.ndarray, k: int) -> tuple[int, int]:
+    """The key that follows the `k` largest, and how many exceed it. `keys` is overwritten."""
+    size, larger = len(keys), 0
+    while True:
+        # Quickselect. The pivot is the middle of three keys, or their largest if few are wanted.
+        a, b, c = keys[0], keys[size // 2], keys[size - 1]
+        pivot = max(a, b, c) if 5 * (k - larger) < size else max(min(a, b), min(max(a, b), c))
+        above, level = larger, 0
+        for place in range(size):
+            above += keys[place] > pivot
+            level += keys[place] == pivot
+        if above <= k < above + level:
+            return pivot, above
+        sign, kept = (1 if k < above else -1), np.uint64(0)
+        for place in range(size):
+            key = keys[place]
+            keys[kept] = key
+            kept += np.uint64(sign * (key - pivot) > 0)
+        size = np.int64(kept)
+        if sign < 0:
+            larger = above + level
 
 
 @kernel()
