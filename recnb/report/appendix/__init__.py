@@ -6,8 +6,7 @@ from pathlib import Path
 
 from recnb.errors import InputError, RecnbError
 from recnb.report import page
-from recnb.report.appendix import tex, word
-from recnb.report.appendix.outline import outline
+from recnb.report.appendix import outline, tex, word
 from recnb.report.appendix.runs import read_runs
 from recnb.study.folder import EXECUTED
 
@@ -29,7 +28,7 @@ def build(
     In both lists a `*` matches anything. Returns lines that say what was written.
     """
     chosen = read_runs(dirs, runs)
-    blocks = outline(chosen, short, exhibits)
+    blocks = outline.of_runs(chosen, short, exhibits)
     target = Path(dirs[0]) / "appendix"
     files = tex.files(blocks) | {"appendix.docx": word.document(blocks)}
     lines = [

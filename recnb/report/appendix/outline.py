@@ -93,7 +93,7 @@ class Repeat(NamedTuple):
 Block = Section | Heading | Paragraph | Exhibit | Repeat | Method | Source
 
 
-def outline(runs: Sequence[Run], short: bool, exhibits: Sequence[str]) -> list[Block]:
+def of_runs(runs: Sequence[Run], short: bool, exhibits: Sequence[str]) -> list[Block]:
     """The summary, a section for each run, the methods that those show, and the sources."""
     names = [each["name"] for run in runs for each in run.exhibits]
     asked = matching(exhibits, names, "table or figure")
