@@ -12,7 +12,7 @@ from scipy import sparse
 from test_metrics import TEST, TRAIN, Dense, Factored, Sparse, parts, random_roles
 
 from recnb import metrics, models
-from recnb.errors import CannotRun, InputError
+from recnb.errors import InputError
 from recnb.metrics.top import top_items
 
 ACCURACY = ["ndcg", "recall", "precision", "hit_rate", "mrr", "average_precision"]
@@ -121,8 +121,7 @@ def test_coverage_has_no_paired_test(shop):
     assert metrics.coverage(*shop).per_user is None
     tally = metrics.named("coverage_2").tally(metrics.gather(*shop, top=5), *shop[1:])
     assert (tally + tally).value == 3 / 5
-    with pytest.raises(CannotRun, match="has no test"):
-        tally.user_sums()
+    assert tally.totals is None
 
 
 def test_masked_items_rank_last_and_sparse_factors_work():

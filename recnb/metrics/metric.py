@@ -131,14 +131,6 @@ class Tally:
         """The metric's value for these sums of totals and of weights."""
         return np.sqrt(totals / weights) if self.metric.is_root else totals / weights
 
-    def user_sums(self) -> tuple[np.ndarray, np.ndarray]:
-        """What each user brings to a resample: their mean over folds, or their sums if pooled."""
-        if not self.metric.per_user:
-            raise CannotRun(f"{self.metric.name} has no value for each user, so it has no test")
-        if self.metric.pooling != "users":
-            return self.totals, self.weights
-        return self.totals / np.maximum(self.weights, 1), (self.weights > 0).astype(float)
-
     def score(self, users: pd.Index) -> Score:
         """The value, and that of each judged user under their id in `users`."""
         if not self.metric.per_user:

@@ -62,7 +62,10 @@ class Measurement:
         elif outcome.n:
             self.rows.append((repeat, outcome.value, outcome.n, "ok"))
             if outcome.metric.per_user:
-                self.sums = outcome if self.sums is None else self.sums + outcome
+                # Each fold weighs the same, so that a test's difference is that of two means.
+                weight = outcome.weights.sum()
+                scaled = Tally(outcome.metric, outcome.totals / weight, outcome.weights / weight)
+                self.sums = scaled if self.sums is None else self.sums + scaled
         else:
             self.rows.append((repeat, np.nan, 0, "no test rating to judge"))
 

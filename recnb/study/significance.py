@@ -89,7 +89,7 @@ def outcome(metric: Metric, difference: float, p: float) -> str:
 
 def bootstrap(tallies: Sequence[Tally], is_user: np.ndarray, seed: int) -> list[Estimate]:
     """Each tally's estimate. The resamples depend only on `seed` and on who counts as a user."""
-    sums = np.array([part[is_user] for tally in tallies for part in tally.user_sums()], float)
+    sums = np.array([part[is_user] for t in tallies for part in (t.totals, t.weights)], float)
     users, random = sums.shape[1], np.random.default_rng(seed)
     blocks = [sums.sum(axis=1, keepdims=True)]
     size = rows_per_block(users)

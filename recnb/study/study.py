@@ -96,7 +96,9 @@ class Study:
         self._record = Record()
         self._running: Part | None = None
         self._extras: dict[str, Method] = {}
+        self._models: dict[str, str] = {}  # the class behind each name, for the appendix
         self._order = count()
+        self._last_shown: dict[str, Any] | None = None
 
     def is_published(self, dataset: str) -> bool:
         """Whether this run has that data set, whole and split as in the paper."""
@@ -258,6 +260,7 @@ class Study:
             tuned_once=any(self.tunes_once or method.is_tuned_once for method in tuned),
         )
         part.tuned += rows
+        self._models |= {entry.name: type(entry.method.model).__name__ for entry in entries}
         part.results = part.results + results if part.results else results
         return results
 
@@ -390,13 +393,13 @@ class Study:
             **{"name": name, "kind": kind, "caption": caption, "experiment": part.experiment},
             **{"timing": timing, "sentence": sentence, **details, "order": order},
         }
+        if details.get("shown", True):
+            self._last_shown = part.exhibits[name]
         part.files |= {f"{name}.{end.lstrip('.')}": content for end, content in files.items()}
 
     def note(self, sentence: str) -> None:
         """Give the latest exhibit the sentence that reads it, for the appendix."""
-        part = self._running if self._running and self._running.experiment else self._record.loose
-        shown = [each for each in part.exhibits.values() if each.get("shown", True)]
-        for exhibit in shown[-1:]:
+        if (exhibit := self._last_shown) and sentence not in (exhibit["sentence"] or ""):
             exhibit["sentence"] = " ".join(filter(None, [exhibit["sentence"], sentence]))
 
     def _to_save(self) -> tuple[Path, str, bool, dict[str, Any], Contents]:
@@ -421,6 +424,7 @@ class Study:
             "protocol": self.protocol.description,
             "filters": {name: value for name, value in filters.items() if value is not None},
             "extra_methods": extras,
+            "models": self._models,
             "experiments": self.experiments,
             "open_choices": self.open_choices,
             "tunes_once": self.tunes_once,
