@@ -9,7 +9,7 @@ from recnb.machine import single_threaded
 
 
 @given(
-    shape=st.tuples(st.integers(1, 30), st.integers(1, 12), st.integers(1, 30)),
+    shape=st.tuples(st.integers(1, 30), st.integers(1, 12), st.sampled_from([1, 7, 30, 400])),
     density=st.sampled_from([0.0, 0.05, 0.3, 1.0]),
     k=st.integers(1, 35),
     seed=st.integers(0, 99),

@@ -104,29 +104,33 @@ def _search(
     """
     (left_ends, middles, weights), (right_ends, targets, values) = left, right
     ends, kept_columns, kept_bits = out[0], out[1], out[2].view(np.int64)
-    sums, is_reached = np.zeros(width), np.zeros(width, np.bool_)
-    columns, found = np.empty(width + 1, np.uint32), np.empty(width)
+    sums, found, columns = np.zeros(width), np.empty(width), np.empty(width, np.uint32)
     keys, spare = found.view(np.int64), np.empty(width, np.int64)  # positive floats sort as bits
     for row in range(start, stop):
-        reached = np.uint64(0)
+        reached = np.uint64(0)  # a column is listed once for each path to it
         for entry in range(left_ends[row], left_ends[row + 1]):
             weight, middle = weights[entry], middles[entry]
-            for place in range(right_ends[middle], right_ends[middle + 1]):
-                column = targets[place]
-                sums[column] += weight * values[place]
-                columns[reached] = column
-                reached += np.uint64(not is_reached[column])
-                is_reached[column] = True
+            low, high = right_ends[middle], right_ends[middle + 1]
+            for place in range(low, high):
+                sums[targets[place]] += weight * values[place]
+            listed = min(high - low, np.uint64(width) - reached)
+            for place in range(listed):
+                columns[reached + place] = targets[low + place]
+            reached += listed
+        if reached == width:  # the list is full, so look at every column
+            for place in range(reached):
+                columns[place] = place
         if row < width:
             sums[row] = 0
-
-        count, floor, salt = np.uint64(0), floors[row], salts[row]
         for place in range(reached):
-            column = columns[place]
-            total = sums[column]
-            columns[count], found[count] = column, total
+            found[place], sums[columns[place]] = sums[columns[place]], 0
+
+        count, salt = np.uint64(0), salts[row]
+        floor = max(floors[row], 0.999999 * _reached_by_many(found[:reached], k, spare))
+        for place in range(reached):
+            total = found[place]
+            columns[count], found[count] = columns[place], total
             count += np.uint64(total > floor)
-            sums[column], is_reached[column] = 0, False
         for place in range(count):
             rounded = (keys[place] + (1 << _LOT_BITS - 1)) & -1 << _LOT_BITS
             keys[place] = spare[place] = rounded + _lot(salt + np.uint64(columns[place]))
@@ -148,6 +152,19 @@ def _search(
 
 
 @kernel()
+def _reached_by_many(values: np.ndarray, k: int, spare: np.ndarray) -> float:
+    """A value that at least `k` of these reach, or 0: the lowest of the maxima of `k` groups."""
+    if len(values) < 4 * k:
+        return 0.0
+    bits, maxima = values.view(np.int64), spare[:k]
+    maxima[:] = 0
+    for first in range(0, len(values) - k + 1, k):
+        for group in range(k):
+            maxima[group] = max(maxima[group], bits[np.uint64(first + group)])
+    return np.int64(maxima.min()).view(np.float64)
+
+
+@kernel()
 def _next_largest(keys: np.ndarray, k: int) -> tuple[int, int]:
     """The key that follows the `k` largest, and how many exceed it. `keys` is overwritten."""
     size, larger = len(keys), 0
@@ -166,7 +183,7 @@ def _next_largest(keys: np.ndarray, k: int) -> tuple[int, int]:
             key = keys[place]
             keys[kept] = key
             kept += np.uint64(sign * (key - pivot) > 0)
-        size = np.int64(kept)
+        size = np.int64(kept)  # type: ignore[assignment]
         if sign < 0:
             larger = above + level
 

@@ -44,7 +44,8 @@ class SplitSolver:
         X = sparse.hstack([none, *(X for X, _ in transition.jumps)], format="csr")
         Y = sparse.vstack([none.T, *(Y for _, Y in transition.jumps)], format="csr")
         corner = sparse.csr_array((X.shape[1], X.shape[1]))
-        T = sparse.block_array([[scale * transition.links, scale * X], [Y, corner]], format="csr")
+        links = sparse.csr_array(transition.links)
+        T = sparse.block_array([[scale * links, scale * X], [Y, corner]], format="csr")
         T.sort_indices()  # so that equal matrices give equal bits
         rare, common = self._rare, np.append(self._common, transition.size + np.arange(X.shape[1]))
         from_rare, from_common = T[rare], T[common]
