@@ -1,66 +1,178 @@
-"""Rewrite the findings in the README, and at the top of each notebook, from figures/."""
+"""Rewrite the README's findings, and docs/findings.md, from figures/."""
 
 import re
-from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import pandas as pd
 
-from recnb.commands import notebooks
-from recnb.metrics.tally import METRICS
-from recnb.study.runs import find_runs, read_table
+from recnb.metrics import named
+from recnb.report import sentences, tables
+from recnb.report.text import listed
+from recnb.study.rules import hardest
+from recnb.study.saved import find_runs, read_claims, read_record, read_table
 
 ROOT = Path(__file__).parents[1]
 PAPERS = {"hierarchical_rank": "Hierarchical ranking", "icpmf": "ICPMF", "soccf": "SOCCF"}
 OURS = {"hierarchical_rank": "HierarchicalRankPlus", "icpmf": "ICPMFPlus", "soccf": "SOCCFPlus"}
-HEADLINES = ["macro_doa", "rmse", "auc", "auc_warm", "ndcg_10"]
+KEPT_BACK = "ciao-dvd"
+# The README's sentences: a run, one of its claims, and the words that lead to its verdict.
+HEADLINES = {
+    "hierarchical_rank": [
+        ("ml-100k", "1", "That the walk reaches its published quality on MovieLens 100K"),
+        ("ml-100k", "3", "That it beats all of its rivals, once they are tuned,"),
+    ],
+    "icpmf": [
+        ("douban-books", "1", "On books, that neighbours by text lower the error"),
+        ("ml-content", "1", "On films, the same claim"),
+    ],
+    "soccf": [
+        ("epinions", "1", "On Epinions, that the network helps at the paper's weight"),
+        ("epinions", "A", "That it helps at some weight"),
+    ],
+}
 
 
-def _table(header: list[str], rows: Iterable[Iterable[str]]) -> str:
+def markdown_table(header, rows):
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
-def _verdicts(runs: list[Path]) -> str:
-    claims = [read_table(run / "claims.csv").set_index("claim").verdict for run in runs]
-    header = [PAPERS[runs[0].parent.name], *(f"`{run.name}`" for run in runs)]
-    return _table(header, pd.concat(claims, axis=1).itertuples())
+def is_by_time(run):
+    return read_record(run)["parameters"]["split"] == "time"
 
 
-def _beyond(run: Path) -> Iterable[list[str]]:
-    """Our model beside the best other, with their paired test, by each headline metric."""
-    ours, overall = OURS[run.parent.name], "experiment == 'beyond' and setting == '{}'"
-    results = read_table(run / "results.csv").query(overall).dropna(subset="value")
-    tests = read_table(run / "comparisons.csv").query(overall)
-    outcomes = tests[tests.method == ours].groupby(["metric", "against"]).outcome.first()
-    is_rival = results.method.isin(read_table(run / "beyond.csv")["Method"])  # not the ablation
-    for name in [name for name in HEADLINES if name in set(results.metric)]:
-        metric = METRICS[name]
-        means = results[(results.metric == name) & is_rival].groupby("method").value.mean()
-        rival = means.drop(ours).sort_values(ascending=not metric.higher_is_better).index[0]
-        values = [f"{means[method]:.{metric.decimals}f}" for method in (ours, rival)]
-        label = [f"`{ours}`", f"`{run.name}`", metric.label]
-        yield [*label, values[0], f"{values[1]} ({rival})", outcomes[name, rival]]
+def label(run):
+    name = read_record(run)["parameters"]["dataset"]
+    return f"`{name}`, by time" if is_by_time(run) else f"`{name}`"
 
 
-def findings(figures: Path, papers: Collection[str] = PAPERS) -> str:
-    runs = [run for run in find_runs(figures) if run.parent.name in papers]
-    tables = [_verdicts([run for run in runs if run.parent.name == name]) for name in papers]
-    header = ["Our model", "Data", "Metric", "Ours", "Best other method", "Paired test"]
-    return "\n\n".join([*tables, _table(header, (row for run in runs for row in _beyond(run)))])
+def claims_of(run):
+    claims = read_claims(run).set_index("id", drop=False)
+    return claims.assign(
+        decided_by=[each.split("; ") if each else [] for each in claims.decided_by]
+    )
 
 
-def at_a_glance(figures: Path, paper: str) -> str:
-    opening = "**What held, in the study's saved runs.** The [findings](#Findings) at the end are "
-    return f"{opening}those of this run, with the evidence.\n\n{findings(figures, [paper])}"
+def overall(run, name):
+    """The rows of a result file for our model's main comparison."""
+    return read_table(run / f"{name}.csv").query("experiment == 'beyond' and setting == '{}'")
+
+
+def means_of(run):
+    """Each method's mean in that comparison, with a column for each metric."""
+    results = overall(run, "results").dropna(subset="value")
+    results = results[results.method.isin(read_table(run / "beyond.csv")["Method"])]  # no ablation
+    return results.pivot_table("value", "method", "metric", sort=False)
+
+
+def against_the_best(runs):
+    """Our model's test against its closest rival, in each run and by each metric."""
+    found = []
+    for run in runs:
+        tests, means = overall(run, "comparisons"), means_of(run)
+        tests = tests[(tests.method == OURS[run.parent.name]) & tests.against.isin(means.index)]
+        for test in hardest(tests.drop_duplicates(["against", "metric"])).itertuples():
+            pair = means[test.metric][[test.method, test.against]]
+            found.append((run, test.method, test.against, test.metric, *pair, test.outcome))
+    columns = ["run", "method", "against", "metric", "ours", "theirs", "outcome"]
+    return pd.DataFrame(found, columns=columns)
+
+
+def score(tests):
+    """As in "better in 3, tied in 1 and worse in none"."""
+    counts = tests.outcome.value_counts()
+    words = {"better": "better", "tie": "tied", "worse": "worse"}
+    return listed([f"{word} in {counts.get(key, 'none')}" for key, word in words.items()])
+
+
+def headlines(figures):
+    """The README's findings."""
+    lines = []
+    for notebook, wanted in HEADLINES.items():
+        said = [
+            f"{words} {sentences.of_verdict(claims_of(figures / notebook / run).loc[claim])}."
+            for run, claim, words in wanted
+        ]
+        lines.append(f"- **{PAPERS[notebook]}.** {' '.join(said)}")
+    tests = against_the_best([run for run in find_runs(figures) if not is_by_time(run)])
+    tests = tests[~tests.metric.isin(["auc", "macro_doa"])]  # these pay for unseen items
+    is_kept_back = tests.run.map(lambda run: run.name == KEPT_BACK)
+    lines.append(
+        "- **Our three models** meet the best tuned rival on each data set and metric. On the data "
+        f"that they were designed on, they are {score(tests[~is_kept_back])} of those tests. On "
+        f"`{KEPT_BACK}`, which was kept back until they were frozen, they are "
+        f"{score(tests[is_kept_back])}."
+    )
+    return "\n".join(lines)
+
+
+def verdict_table(runs):
+    columns = [claims_of(run) for run in runs]
+    rows = []
+    for claim in columns[0].itertuples():
+        text = claim.claim if claim.paper else f"*Our question:* {claim.claim}"
+        found = [tables.verdict_with_count(each.loc[claim.id]) for each in columns]
+        rows.append([claim.id, text, *found, ", ".join(claim.decided_by)])
+    rows.sort(key=lambda row: (not row[0].isdecimal(), len(row[0]), row[0]))
+    return markdown_table(["No.", "Claim", *map(label, runs), "Decided by"], rows)
+
+
+def model_table(runs):
+    rows = []
+    for test in against_the_best(runs).itertuples():
+        metric = named(test.metric)
+        ours, theirs = (f"{each:.{metric.decimals}f}" for each in (test.ours, test.theirs))
+        names = f"`{test.method}`", label(test.run), metric.label
+        rows.append([*names, ours, f"{theirs} ({test.against})", test.outcome])
+    return markdown_table(["Our model", "Data", "Metric", "Ours", "Closest rival", "Test"], rows)
+
+
+def order_table(runs):
+    """For each split by time, how its order of the methods compares with the paper's split's."""
+    rows = []
+    for run in filter(is_by_time, runs):
+        by_time = means_of(run)
+        usual = means_of(run.parent / read_record(run)["parameters"]["dataset"])
+        for name in by_time:
+            metric = named(name)
+            both = pd.concat([usual[name], by_time[name]], axis=1).dropna()
+            places = both.rank(ascending=not metric.higher_is_better)
+            best = [
+                ", ".join(f"“{m}”" for m in each.nsmallest(3).index) for _, each in places.items()
+            ]
+            tau = places.corr("kendall").iloc[0, 1]
+            rows.append([label(run), metric.label, f"{tau:.2f}", *best])
+    header = ["Data", "Metric", "Kendall's tau", "First three, at random", "First three, by time"]
+    return markdown_table(header, rows)
+
+
+def page(figures):
+    """docs/findings.md."""
+    runs = find_runs(figures)
+    parts = [
+        "# Findings",
+        "This page is generated from `figures/`. In brackets: in how many readings a claim holds. "
+        "*Decided by* names the open choices that change the verdict on the first data set. Each "
+        "run's `verdicts.csv` has the rule and the evidence.",
+    ]
+    for notebook, title in PAPERS.items():
+        own = [run for run in runs if run.parent.name == notebook and not is_by_time(run)]
+        parts += [f"## {title}", verdict_table(sorted(own, key=lambda run: run.name == KEPT_BACK))]
+    parts += [
+        "## Our models",
+        "Every rival is tuned for the metric of its row. The test is paired on users. Plain AUC "
+        "and DOA also pay a method for where it puts the items that have no training rating.",
+        model_table(runs),
+        "## A split by time",
+        "Does the order of the methods hold when the latest ratings are the test set? Tau "
+        "compares the two orders.",
+        order_table(runs),
+    ]
+    return "\n\n".join(parts) + "\n"
 
 
 if __name__ == "__main__":
     readme = ROOT / "README.md"
     between = r"(?s)(?<=<!-- findings -->\n).*(?=<!-- end of findings -->)"
-    text = f"\n{findings(ROOT / 'figures')}\n\n"
+    text = f"\n{headlines(ROOT / 'figures')}\n\n"
     readme.write_bytes(re.sub(between, lambda _: text, readme.read_text("utf-8")).encode())
-    for paper in PAPERS:
-        notebook = notebooks.read(path := ROOT / "notebooks" / f"{paper}.ipynb")
-        [cell] = (c for c in notebook.cells if notebooks.SAVED_FINDINGS in notebooks.tags(c))
-        cell.source = at_a_glance(ROOT / "figures", paper)
-        notebooks.write(notebook, path)
+    (ROOT / "docs" / "findings.md").write_bytes(page(ROOT / "figures").encode())

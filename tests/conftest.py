@@ -4,6 +4,7 @@ import shutil
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
+from in_process import invented, run  # noqa: F401
 from tiny import succeed, write_tiny
 
 import recnb

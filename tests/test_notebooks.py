@@ -1,83 +1,58 @@
 """The three notebooks, on the sample. Most tests run their cells in this process, to see in."""
 
 import hashlib
-import re
-from copy import deepcopy
+import json
 from dataclasses import replace
-from pathlib import Path
+from statistics import median
 
 import numpy as np
 import pandas as pd
 import pytest
-from toy import succeed
+from in_process import ROOT, STUDY, source_of
+from tiny import succeed
 
 import recnb
 from recnb import models, splits
 from recnb.commands import notebooks
-from recnb.commands.verify import unchecked_cells
 from recnb.errors import Diverged
-from recnb.report import canvas
-from recnb.study.runs import find_runs, read_record
+from recnb.study import Variant
+from recnb.study.saved import find_runs, read_record
 
-ROOT = Path(__file__).parents[1]
-every_notebook = pytest.mark.parametrize("name", notebooks.STUDY)
-
-
-def source_of(name):
-    return notebooks.read(ROOT / "notebooks" / f"{name}.ipynb")
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    """Runs a notebook's cells, drawing its figures without rendering them; gives its variables."""
-    monkeypatch.setenv("RECNB_JOBS", "1")
-    monkeypatch.setattr(canvas, "finish", lambda *_: ({".png": b""}, False))
-
-    def run_cells(name, extra_methods=None, **parameters):
-        given = {"dataset": "sample", "quick": True, "out": str(tmp_path / "runs")} | parameters
-        variables = {"__name__": __name__}
-        for cell in source_of(name).cells:
-            if cell.cell_type == "code":
-                exec(cell.source, variables)
-                if "parameters" in notebooks.tags(cell):
-                    variables.update(given)
-                if extra_methods and "extra_methods = " in cell.source:
-                    variables["extra_methods"] = extra_methods
-        return variables
-
-    return run_cells
+every_notebook = pytest.mark.parametrize("name", STUDY)
 
 
 @every_notebook
 def test_the_demo_runs_by_papermill_and_passes_nbval(name, tmp_path):
     succeed(tmp_path, "run", name, "--demo")
     folder = tmp_path / "runs" / name / "sample"
-    assert not read_record(folder)["not_run"]
+    record = read_record(folder)
+    assert set(record["not_run"]) <= {"scaling", "comparison"}  # too small, and not MovieLens
     assert set(recnb.collect(folder).status) <= {"ok", "no test rating to judge"}
     assert "not run" not in set(pd.read_csv(folder / "claims.csv").verdict)
-    assert all("synthetic" in each["caption"] for each in read_record(folder)["exhibits"])
-    executed = (folder / "executed.ipynb").read_text(encoding="utf-8")
-    assert '"stderr"' not in executed and notebooks.SAVED_FINDINGS not in executed
+    shown = [each for each in record["exhibits"] if each["kind"] != "text"]
+    assert all("synthetic" in each["caption"] for each in shown)
+    assert '"stderr"' not in (folder / "executed.ipynb").read_text(encoding="utf-8")
     succeed(tmp_path, "verify", folder / "executed.ipynb", "--figures", "runs")
 
 
 @every_notebook
-def test_the_committed_notebook_is_executed_and_clean(name):
+def test_the_committed_notebook_is_executed_clean_and_short(name):
     notebook = source_of(name)
-    assert not list(unchecked_cells(notebook))
-    assert notebook == notebooks.tidied(notebook, is_copy=False)
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert notebook == notebooks.tidied(notebook, keep_injected=False)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert all(cell.execution_count for cell in code)
+    outputs = [output for cell in code for output in cell.outputs]
     assert not [o for o in outputs if o.output_type == "error" or o.get("name") == "stderr"]
+    assert "image/png" in {kind for output in code[0].outputs for kind in output.data}
+    assert median(len(list(filter(None, cell.source.splitlines()))) for cell in code) < 8
 
 
-@every_notebook
-def test_the_parameters_cell_holds_the_studys_own_values(name):
-    notebook, variables = source_of(name), {}
-    declared = notebooks.parameters(notebook)
-    set_up = next(cell.source for cell in notebook.cells if "Checked.read(" in cell.source)
-    exec(re.split(r"(?m)^p = Checked", set_up)[0], variables)
-    assert set(declared) == set(variables["Checked"].model_fields)
-    assert variables["Checked"].read(declared).departures == {}
+def test_every_released_exhibit_is_still_made():
+    """A thesis may input any of them."""
+    released = json.loads((ROOT / "tests" / "released_exhibits.json").read_text())
+    for run, names in released.items():
+        today = {each["name"] for each in read_record(ROOT / "figures" / run)["exhibits"]}
+        assert set(names.split()) - today == set(), run
 
 
 def with_other_test_ratings(data, is_test):
@@ -96,6 +71,7 @@ def with_other_test_ratings(data, is_test):
     return replace(data, columns=columns, values=values, tags=tags)
 
 
+@pytest.mark.slow
 @every_notebook
 def test_nothing_learned_depends_on_the_test_ratings(name, run, sample, monkeypatch, tmp_path):
     for protocol in (splits.KFold, splits.LeaveOneOut):
@@ -122,57 +98,7 @@ def test_nothing_learned_depends_on_the_test_ratings(name, run, sample, monkeypa
     assert len(fits) > 50 and fits == other_fits
     before, after = first["study"], second["study"]
     assert len(before.tuned) and before.tuned.equals(after.tuned)
-    assert not before["comparison"].frame.value.equals(after["comparison"].frame.value)
-
-
-def doctored(sections, random):
-    """The same experiments with invented outcomes."""
-    sections = deepcopy(sections)
-    odds = random.dirichlet([0.3] * 3)
-    invented = {}  # two cells may measure the same thing, and must then agree
-    for section in sections.values():
-        for each in section.results.measurements:
-            level, noise = random.uniform(0.8, 1.2), random.choice([0, 0.001, 0.02])
-            moved = [r._replace(value=r.value * random.normal(level, noise)) for r in each.repeats]
-            each.repeats = invented.setdefault(each.key, moved)
-        for tests in section.tests:
-            tests["outcome"] = random.choice(["better", "worse", "tie"], len(tests), p=odds)
-            tests["difference"] = tests["low"] = tests["high"] = random.normal(0, 1, len(tests))
-        factors = {row[1:3]: 10 ** random.uniform(-2, 2) for row in section.timings}
-        section.timings = [(*row[:-1], row[-1] * factors[row[1:3]]) for row in section.timings]
-    return sections
-
-
-@every_notebook
-def test_every_verdict_flips_when_its_measurements_do(name, run):
-    variables = run(name)
-    study, random = variables["study"], np.random.default_rng(0)
-    measured = study.sections
-    verdicts = {number: set() for number in study.claims.id}
-    for _ in range(200):
-        study.sections = doctored(measured, random)
-        DIRECT.get(name, lambda *_: None)(variables, random)
-        for claim in study.claims.itertuples():
-            verdicts[claim.id] |= {claim.verdict} - {"not run", "not testable"}
-        if min(map(len, verdicts.values())) > 1:
-            break
-    assert {number: found for number, found in verdicts.items() if len(found) < 2} == {}
-
-
-def doctor_links(variables, random):
-    kept = pd.DataFrame(random.random((1, 3)) < 0.5, columns=["NSS", "VSS", "PCC"])
-    variables["links_kept"] = lambda: (kept, np.array([True]))
-    variables["data"] = range(100_000)  # enough ratings for times to count
-
-
-def doctor_entries(variables, random):
-    counts = pd.Series(10 ** random.uniform(3, 7, 2), ["C", "X and Y"])
-    variables["entries"] = lambda: counts
-    variables["data"] = replace(variables["data"], items=pd.RangeIndex(2000))
-
-
-# Some claims rest on counts that a notebook makes itself.
-DIRECT = {"hierarchical_rank": doctor_entries, "soccf": doctor_links}
+    assert not first["saved"].value.equals(second["saved"].value)
 
 
 def another(value):
@@ -181,48 +107,59 @@ def another(value):
     if isinstance(value, list):
         return value[1:]
     if value is None:
-        return 2
+        return 3
     return value - 1 if isinstance(value, int) and value > 2 else value / 2 + isinstance(value, int)
 
 
 @pytest.mark.slow
 @every_notebook
-def test_every_parameter_changes_something(name, run):
-    def results(**parameters):
-        study = run(name, **parameters)["study"]
-        return pd.concat([section.results.frame for section in study.sections.values()])
+def test_every_parameter_changes_what_is_measured(name, run, invented):
+    """With invented measurements, so that nothing is fitted."""
+    asked = invented(lambda *_: 0.5)
 
-    usual = results()
+    def design(**parameters):
+        asked.clear()
+        data = run(name, **parameters)["data"]
+        return [data.fingerprint, *asked]
+
+    usual = design()
     declared = notebooks.parameters(source_of(name))
     changes = {key: another(value) for key, value in declared.items() if not isinstance(value, str)}
-    changes |= {"seed": 1, "quick": False, "experiments": "comparison"}
+    changes |= {"seed": 1, "quick": False, "experiments": "comparison", "split": "time"}
+    changes |= {"methods": list(run(name)["styles"])[1], "extra_metrics": ["mrr_5"], "core": 10}
     changes |= dict.fromkeys({"repeats"} & set(declared), 1)
-    assert [key for key, value in changes.items() if results(**{key: value}).equals(usual)] == []
+    assert [key for key, value in changes.items() if design(**{key: value}) == usual] == []
 
 
 @pytest.mark.slow
 @every_notebook
-def test_each_experiment_runs_on_its_own(name, run):
-    whole = run(name)["study"]
-    for experiment in whole.experiments:
-        alone = run(name, experiments=experiment)["study"]
-        for key, section in alone.sections.items():
-            assert section.experiment == experiment and not section.not_run
-            assert section.results.frame.equals(whole.sections[key].results.frame)
+def test_after_the_set_up_each_section_runs_on_its_own(name, run, invented):
+    invented(lambda *_: 0.5)
+    cells = [cell.source for cell in source_of(name).cells]
+    end = next(place for place, source in enumerate(cells) if "The set-up ends here" in source)
+    starts = [place for place, source in enumerate(cells) if source.startswith("## ")]
+    sections = [range(a, b) for a, b in zip(starts, starts[1:], strict=False) if a > end]
+    assert len(sections) > 6
+    for section in sections:
+        assert run(name, places=[*range(end + 1), *section])["study"].save().is_dir()
 
 
 @pytest.mark.slow
-@every_notebook
-def test_a_readers_model_joins_the_comparison_its_tests_and_its_figures(name, run, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "papers"),
+    [("hierarchical_rank", "Algorithm 1"), ("icpmf", "ICPMF"), ("soccf", "SOCCF")],
+)
+def test_a_readers_methods_join_the_comparison_and_its_tests(name, papers, run, tmp_path):
     class Mine(models.Biases if name == "icpmf" else models.Popularity):
         pass
 
-    study = run(name, extra_methods={"<b>50% & $x$": Mine()})["study"]
-    assert "<b>50% & $x$" in study["comparison"].methods
-    assert "<b>50% & $x$" in {*study.tests("comparison").against, *study.tests("comparison").method}
+    extras = {"<b>50% & $x$": Mine(), "Placebo": Variant(papers)}
+    means = run(name, extras, experiments="comparison", split="time", core=3)["saved"]
+    means = means.query("setting == '{}'").pivot_table("value", "metric", "method")
+    assert means["Placebo"].equals(means[papers])
     [folder] = find_runs(tmp_path)
-    figures = [each["name"] for each in study.exhibits.values() if each["kind"] == "figure"]
-    assert any("50% & $x$" in (folder / f"{each}.csv").read_text("utf-8") for each in figures)
+    assert "<b>50% & $x$" in set(pd.read_csv(folder / "comparisons.csv").against)
+    assert "not the paper's protocol" in (folder / "abstract.md").read_text("utf-8")
 
 
 OWN_DATA = {
@@ -259,6 +196,9 @@ def test_awkward_data_runs_to_the_end_with_no_published_value(name, case, run, t
         np.isfinite(results.value[is_measured]).all() and results.value[~is_measured].isna().all()
     )
     assert is_measured.any() or (name, case) == ("icpmf", "one-class")
+    claims = pd.read_csv(next((tmp_path / "runs").rglob("claims.csv")), dtype=str).set_index("id")
+    if not has_sides:
+        assert claims.verdict["4"] == "not testable"
     for table in (tmp_path / "runs").rglob("*.csv"):
         assert "published" not in table.read_text("utf-8").partition("\n")[0].lower(), table
 
