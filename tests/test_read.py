@@ -517,7 +517,7 @@ def test_an_ordinary_lowest_value_is_a_rating(load, scores):
         ("1704412800", "1708128000"),
         ("1704412800000", "1708128000000"),
         ("2024-01-05", "2024-02-17"),
-        ("2024-01-05T01:00:00+01:00", "2024-02-17 00:00:00"),
+        ("2024-01-05T01:00:00+01:00", "2024-02-17 00:00:00Z"),
         ("20240105", "20240217"),
         ("05.01.2024", "17.02.2024"),
         ("1/5/24", "2/17/24"),
@@ -713,11 +713,16 @@ def test_a_missing_data_set_says_where_it_was_sought(tmp_path, monkeypatch):
         recnb.load("shop")
 
 
-def test_a_file_of_many_blocks_keeps_its_order_and_line_numbers(load):
-    content = "".join(f'{k},"a long name, number {k % 7}",{k % 5 + 1}\n' for k in range(80_000))
-    assert list(load(ratings_csv=content).users) == list(map(str, range(80_000)))
-    with pytest.raises(InputError, match="line 80003: the rating is empty"):
-        load(ratings_csv=content + '5,"two\nlines",3\n6,b\n')
+@pytest.mark.parametrize(("item", "last"), [("a", 122), ('"two\nlines"', 242)])
+def test_a_file_of_many_slices_keeps_its_order_and_line_numbers(load, monkeypatch, item, last):
+    monkeypatch.setattr("recnb.data.files.text.SLICE", 256)
+    each = [f"{k},{item},{k % 5 + 1},{1704412800 + k}\n" for k in range(120)]
+    for content in ("".join(each), "".join([*each[:50], " \n", *each[50:]])):
+        data = load(ratings_csv=content)
+        assert list(data.users) == list(map(str, range(120)))
+        assert (np.diff(data.times) == np.timedelta64(1, "s")).all()
+    with pytest.raises(InputError, match=f"line {last}: the rating is empty"):
+        load(ratings_csv=content + "6,b\n")
 
 
 def test_the_limits(tmp_path, monkeypatch):

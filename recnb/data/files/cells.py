@@ -61,7 +61,7 @@ def clean(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
 
 def keep(table: pd.DataFrame, is_kept: Any) -> pd.DataFrame:
     """These rows, with the ids that they still have, in order of first appearance."""
-    table = table[is_kept]
+    table = table[is_kept].copy(deep=False)
     for role in table.select_dtypes("category"):
         codes, ids = factorize(table[role])
         order = pd.unique(codes[codes >= 0])

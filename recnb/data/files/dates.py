@@ -98,14 +98,14 @@ def _from_words(words: pd.Index, day_first: bool | None) -> np.ndarray:
             pattern = DAY_AND_MONTH.replace(r"\d{4}|\d\d", years)
             order = r"\3-\2-\1" if day_first else r"\3-\1-\2"
             words = words.str.replace(pattern, century + order, regex=True)
-    times = pd.Series(pd.to_datetime(words, format="ISO8601", utc=True, errors="coerce"))
-    times = times.dt.as_unit("ms")
-    if (is_left := times.isna().to_numpy() & words.notna()).any():  # slower, and knows more forms
-        others = pd.to_datetime(words[is_left], format="mixed", utc=True, errors="coerce")
-        times[is_left] = others.as_unit("ms")
-    if (is_left := times.isna().to_numpy() & words.notna()).any():
+    times, is_left = np.full(len(words), "NaT", TIME), words.notna()
+    for form in ("ISO8601", "mixed"):  # the second is slower, and knows more
+        found = pd.to_datetime(words[is_left], format=form, utc=True, errors="coerce")
+        times[is_left] = found.tz_convert(None).to_numpy(TIME)
+        is_left = is_left & np.isnat(times)
+    if is_left.any():
         raise UnreadableDates(int(is_left.argmax()), "that is no date")
-    return times.dt.tz_convert(None).to_numpy(TIME)
+    return times
 
 
 def _is_day_first(words: pd.Index) -> bool:

@@ -5,7 +5,9 @@ import csv
 import io
 import re
 from collections import defaultdict
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from charset_normalizer import from_bytes
 
 from recnb.data.files.options import Reading
 from recnb.errors import InputError
+from recnb.machine import map_blocks
 
 # Among all the encodings it knows, the library mistakes half of short Windows-1252 files.
 ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "gb18030"]
@@ -31,11 +34,24 @@ SEPARATORS = {
 PREAMBLE = re.compile(r"[#%]+(\s|$)|sep=.?$")
 UNSPLIT = re.compile(r"\d+([|;,\t].*| +\d+( +-?\d+)?)")  # as when "1 2 3,5" is split at the comma
 HEAD = 200  # rows that decide the layout
+SLICE = 2**23  # bytes that the parser takes at once
+TEXT = pd.ArrowDtype(pa.string())
 
 QUOTED = r'"[^"]*(?:""[^"]*)*"'  # a quotation mark inside is doubled
 ESCAPED = r'"[^"\\]*(?:\\.[^"\\]*)*"'  # or follows a backslash, as databases export it
 
 Rows = list[tuple[int, list[str]]]  # each with its line number
+
+
+@dataclass
+class Shape:
+    """What the parser is to expect of the rows."""
+
+    delimiter: str
+    usual: int  # the number of cells in most rows
+    unused: set[int]  # the places of the columns to skip
+    integers: int | None = None  # the place of a column of whole numbers; the others are text
+    is_regular: bool = False  # whether a row of another length, unless blank, is an error
 
 
 def decode(raw: bytes, reading: Reading) -> tuple[bytes, str]:
@@ -148,24 +164,25 @@ def body(
     text, delimiter = _one_character(text, separator)
     first = rows[0][0]
     start = sum(map(len, islice(io.BytesIO(text), first - 1)))
-    widths = [len(row) for _, row in rows]
-    usual = max(set(widths), key=widths.count)
-    used = set(roles.values())
-
-    def as_typed() -> list[pd.DataFrame]:
-        return _parse(text, start, usual, used, width, delimiter=delimiter, quote_char=False)
-
+    usual = mode(len(row) for _, row in rows)
+    shape = Shape(delimiter, usual, unused=set(range(width)) - set(roles.values()))
     if separator == "::" or text.find(b'"', start) < 0:
-        parts = as_typed()
+        try:  # Unix times take half the memory as numbers, if all rows are regular and have one
+            parts = _parse_as_typed(text, start, replace(shape, integers=roles.get("time")))
+        except pa.ArrowInvalid:
+            parts = _parse_as_typed(text, start, shape)
     else:
-        parts = _parse_quoted(text, start, usual, width, delimiter)
+        parts = _parse_quoted(text, start, replace(shape, unused=set()))
         # Two stray marks make one cell of all the rows between them. Text may well have lines.
-        has_lines = not parts or sum(map(len, parts)) < _count_lines(text, start)
+        has_lines = bool(parts) and sum(map(len, parts)) < _count_lines(text, start)
         if not parts or (has_lines and not ("text" in roles and separator in ",;")):
-            typed = as_typed()
-            if _is_unquoted(typed, separator, roles):
+            try:
+                typed = _parse_as_typed(text, start, replace(shape, is_regular=True))
+            except pa.ArrowInvalid:
+                typed = []
+            if typed and not _has_quoted_ids(typed[0], separator, roles):
                 parts = typed
-            elif not parts or _is_regular(typed):
+            elif typed or not parts:
                 line = text.count(b"\n", 0, _first_stray_mark(text, start, delimiter)) + 1
                 raise InputError(
                     f"{name}, line {line}: a cell opens with a quotation mark and does not end "
@@ -175,41 +192,48 @@ def body(
     return parts[0] if len(parts) == 1 else pd.concat(parts).sort_index()
 
 
-def _parse(
-    text: bytes, start: int, usual: int, used: set[int] | None, width: int, **dialect: Any
-) -> list[pd.DataFrame]:
-    """The rows from byte `start` on: one table for each length of row, indexed by line from 0.
-
-    Only the `used` columns are kept (all, if None), and those past `width`.
-    """
+def _parse(content: pa.Buffer, shape: Shape, **quoting: Any) -> list[pd.DataFrame]:
+    """The one call of the parser: a table for each length of row, indexed by row from 0."""
     odd_rows = defaultdict(list)
 
     def set_aside(row: Any) -> str:
+        is_blank = not row.text.strip(f" {shape.delimiter}")
+        if shape.integers is not None or (shape.is_regular and not is_blank):
+            return "error"
         odd_rows[row.actual_columns].append((row.number - 1, row.text))
         return "skip"
 
-    def read(content: Any, length: int, on_odd_row: Any = None) -> pd.DataFrame:
+    def read(rows: Any, length: int) -> pd.DataFrame:
         names = [str(at) for at in range(length)]
-        kept = [str(at) for at in range(length) if used is None or at in used or at >= width]
+        types = {
+            str(at): pa.int64() if at == shape.integers else pa.string()
+            for at in range(length)
+            if at not in shape.unused
+        }
         table = pa.csv.read_csv(
-            pa.BufferReader(content),
-            pa.csv.ReadOptions(column_names=names, use_threads=not on_odd_row, block_size=2**21),
+            pa.BufferReader(rows),
+            # On several threads, the parser cannot tell the number of an odd row.
+            pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=SLICE),
             pa.csv.ParseOptions(
-                ignore_empty_lines=False, invalid_row_handler=on_odd_row, **dialect
+                delimiter=shape.delimiter,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+                **quoting,
             ),
             pa.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                include_columns=kept,
-                check_utf8=False,
+                check_utf8=False, column_types=types, include_columns=list(types), null_values=[""]
             ),
         )
-        cells = {int(at): pd.arrays.ArrowExtensionArray(table[at]) for at in table.column_names}
-        return pd.DataFrame(cells, copy=False)
+        # A copy is a third smaller, as the parser leaves room to spare.
+        cells = {
+            int(at): pa.chunked_array([pa.concat_arrays([each]) for each in column.chunks], kind)
+            for at, column, kind in zip(table.column_names, table, table.schema.types, strict=True)
+        }
+        return pd.DataFrame(
+            {at: pd.arrays.ArrowExtensionArray(each) for at, each in cells.items()}, copy=False
+        )
 
-    try:
-        return [read(pa.py_buffer(text)[start:], usual)]
-    except pa.ArrowInvalid:  # only on one thread can the parser tell the number of an odd row
-        parts = [read(pa.py_buffer(text)[start:], usual, set_aside)]
+    parts = [read(content, shape.usual)]
     for length, rows in odd_rows.items():
         numbers, texts = zip(*rows, strict=True)
         parts.append(read(("\n".join(texts) + "\n").encode(), length).set_axis(list(numbers)))
@@ -219,10 +243,25 @@ def _parse(
     return parts
 
 
-def _parse_quoted(
-    text: bytes, start: int, usual: int, width: int, delimiter: str
-) -> list[pd.DataFrame]:
-    """As `_parse`, or no tables if the quotation marks do not pair up: Arrow would drop them."""
+def _parse_as_typed(text: bytes, start: int, shape: Shape) -> list[pd.DataFrame]:
+    """The rows from byte `start` on. Each line is one, so slices can be parsed side by side."""
+    cuts = [start]
+    while cuts[-1] < len(text):
+        cuts.append(text.find(b"\n", cuts[-1] + SLICE // 2) + 1 or len(text))
+    slices = [pa.py_buffer(text)[one:other] for one, other in pairwise(cuts)]
+    parsed = map_blocks(lambda at, _: _parse(slices[at], shape, quote_char=False), len(slices), 1)
+    line = 0
+    for parts in parsed:
+        for part in parts:
+            part.index += line
+        line += sum(map(len, parts))
+    usual_rows = pd.concat([parts[0] for parts in parsed])
+    return [usual_rows, *(part for parts in parsed for part in parts[1:])]
+
+
+def _parse_quoted(text: bytes, start: int, shape: Shape) -> list[pd.DataFrame]:
+    """The rows by line, or no tables if the quotation marks do not pair up: Arrow drops those."""
+    delimiter = shape.delimiter
     escape: str | bool = False
     if not _is_well_quoted(text, start, delimiter, QUOTED):
         if _is_well_quoted(text, start, delimiter, ESCAPED):
@@ -232,10 +271,10 @@ def _parse_quoted(
             text, start = re.sub(spaced, rb"\1\2", text[start:]), 0
             if not _is_well_quoted(text, start, delimiter, QUOTED):
                 return []
-    dialect = {"delimiter": delimiter, "escape_char": escape, "newlines_in_values": True}
-    parts = _parse(text, start, usual, None, width, **dialect)
+    content = pa.py_buffer(text)[start:]
+    parts = _parse(content, shape, escape_char=escape, newlines_in_values=True)
     if (rows := sum(map(len, parts))) < _count_lines(text, start):
-        lines = np.ones(rows, int)
+        lines = np.ones(rows, np.int32)
         for part in parts:
             for _, cells in part.items():
                 lines[part.index] += pc.count_substring(pa.array(cells), "\n").to_numpy()
@@ -273,20 +312,12 @@ def _count_lines(text: bytes, start: int) -> int:
     return text.count(b"\n", start) + (not text.endswith(b"\n"))
 
 
-def _is_regular(parts: list[pd.DataFrame]) -> bool:
-    """Whether all rows have one length, but for blank ones."""
-    return all((cells.str.strip() == "").all() for part in parts[1:] for _, cells in part.items())
-
-
-def _is_unquoted(typed: list[pd.DataFrame], separator: str, roles: dict[str, int]) -> bool:
-    """Whether the quotation marks are part of the text, going by the rows as they were typed."""
-    for role in ("user", "item", "friend"):
-        if roles.get(role) in typed[0]:
-            ids = typed[0][roles[role]]
-            # With tabs, an id such as an artist's name may open with a mark; hardly the first.
-            if (ids if separator in ",;" else ids[:1]).str.startswith('"').any():
-                return False
-    return _is_regular(typed)
+def _has_quoted_ids(typed: pd.DataFrame, separator: str, roles: dict[str, int]) -> bool:
+    """Then the quotation marks are not part of the text."""
+    ids = [typed[roles[role]] for role in ("user", "item", "friend") if roles.get(role) in typed]
+    if separator not in ",;":  # with tabs, an artist's name may open with a mark; hardly the first
+        ids = [column[:1] for column in ids]
+    return any(column.str.startswith('"').any() for column in ids)
 
 
 def _fit(
@@ -298,7 +329,8 @@ def _fit(
     if beyond and roles.get("text") == width - 1:
         glue = f"{separator.strip()} "
         rows = part[[width - 1, *beyond]].itertuples(index=False)
-        part[width - 1] = [glue.join(filter(None, map(str.lstrip, row))) for row in rows]
+        joined = [glue.join(filter(None, map(str.lstrip, row))) for row in rows]
+        part[width - 1] = pd.array(joined, TEXT)
         beyond = []
     for at in beyond:
         extra = part[at][part[at].str.strip() != ""]
@@ -308,5 +340,7 @@ def _fit(
                 f"expected, with {extra.iloc[0][:80]!r} left over. "
                 f"Quote any cell that holds {separator!r}."
             )
-    cells = {role: part.get(at, "") for role, at in roles.items()}
-    return pd.DataFrame(cells, part.index, copy=False).astype(pd.ArrowDtype(pa.string()))
+    cells = {role: part[at] for role, at in roles.items() if at in part}
+    for role in roles.keys() - cells.keys():
+        cells[role] = pd.Series("", part.index, TEXT)
+    return pd.DataFrame({role: cells[role] for role in roles}, copy=False)
