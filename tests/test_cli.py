@@ -5,6 +5,8 @@ import sys
 
 import psutil
 import pytest
+from lxml import html
+from nbformat.v4 import new_markdown_cell
 from tiny import (
     PARAMETERS,
     call,
@@ -91,6 +93,7 @@ def test_init_copies_every_notebook_and_keeps_edited_ones(installed, tmp_path):
         ("verify first", "holds no run"),
         ("verify first --jobs 0", "--jobs"),
         ("appendix nowhere", "nowhere"),
+        ("html nothing.ipynb", "nothing.ipynb"),
     ],
 )
 def test_a_mistake_is_one_line_before_anything_runs(installed, capfd, arguments, message):
@@ -208,6 +211,19 @@ def test_a_stored_notebook_keeps_its_marks_and_has_its_first_screen(finished):
     assert stored.cells[0].outputs[0].data == {"text/plain": "The best power is 1.00."}
     copy = notebooks.read(finished / "figures/tiny/sample/executed.ipynb")
     assert notebooks.injected(copy) == {"out": "figures"}
+
+
+def test_a_page_keeps_its_headers_and_formulas_and_loads_nothing(project):
+    path = project / "notebooks/tiny.ipynb"
+    notebook = notebooks.read(path)
+    notebook.cells.append(new_markdown_cell(r"The mean is $\frac{1}{n} \sum_i x_i$."))
+    notebooks.write(notebook, path)
+    assert main(["html", str(path)]) == 0
+    page = html.parse(path.with_suffix(".html"))
+    assert "Method" in page.xpath("//table//tr[1]//text()") and page.xpath("//math//mfrac")
+    sources = page.xpath("//@src | //link/@href")
+    assert sources and all(source.startswith("data:") for source in sources)
+    assert not any("http" in script for script in page.xpath("//script/text()"))
 
 
 def test_editing_a_model_takes_effect_and_the_log_follows_the_fits(project, monkeypatch, capfd):

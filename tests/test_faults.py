@@ -110,8 +110,10 @@ def test_a_kernel_that_dies_is_one_line(tmp_path):
     assert done.returncode == 1 and done.stderr.startswith("recnb: The kernel died")
 
 
+# It lowers the growth at which joblib replaces a worker, so as to need no gigabytes.
 HOARDING = (
-    'import os, sys; sys.hoard = [*getattr(sys, "hoard", []), np.ones(45_000_000)]; '
+    "import joblib.externals.loky.process_executor as loky; loky._MAX_MEMORY_LEAK_SIZE = 10**7; "
+    'import os, sys; sys.hoard = [*getattr(sys, "hoard", []), np.ones(5_000_000)]; '
     'open(f"worker-{os.getpid()}", "w").close(); time.sleep(1.2)'
 )
 

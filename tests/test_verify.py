@@ -240,6 +240,24 @@ def test_a_part_of_a_run_is_verified_row_by_row(project, capfd):
     assert re.findall(r"results.csv, line (\d+)", capfd.readouterr().out) == [str(lines[1] + 2)]
 
 
+@pytest.mark.slow
+def test_a_listed_run_is_found_by_its_parameters(project, monkeypatch, capfd):
+    monkeypatch.setattr("recnb.commands.progress.LOG_SECONDS", 1e9)
+    notebook = notebooks.read(project / TINY)
+    notebook.metadata.recnb.runs = [{"split": "time", "core": 2, "experiments": "comparison"}]
+    notebooks.write(notebook, project / TINY)
+    chosen = ["tiny", "-p", "split", "time", "-p", "core", "2"]
+    assert main(["verify", *chosen]) == 1
+    assert "no run of tiny on sample, split = time, core = 2" in capfd.readouterr().err
+    assert main(["run", *chosen, "-p", "experiments", "comparison", "--out", "figures"]) == 0
+    [folder] = project.glob("figures/tiny/sample-*")
+    move(folder / "by_power.csv", "auc", "mean", 0.01)
+    capfd.readouterr()
+    assert main(["verify", *chosen]) == 1
+    heading, difference = capfd.readouterr().out.splitlines()
+    assert heading.endswith(folder.name) and "by_power.csv" in difference
+
+
 ROUNDING = """\
 @study.experiment("comparison")
 def comparison():

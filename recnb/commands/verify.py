@@ -32,13 +32,14 @@ def verify(names: Sequence[str], parameters: dict[str, Any], figures: Path) -> N
     differs.
     """
     jobs_at_once()  # a wrong number is a mistake, and not a failed verification
-    runs = plan(names, parameters, whole_study=True)
+    runs = [_as_listed(run) for run in plan(names, parameters, whole_study=True)]
     folders = [_saved_folder(figures, run) for run in runs]
     failed = 0
     for run, saved in zip(runs, folders, strict=True):
         print(f"Verifying {run.path} against {saved}", flush=True)
+        is_partial = any(name in parameters for name in run.parameters.keys() - run.choice.keys())
         with stoppable(), empty_cache(), scratch_folder() as out:
-            differences = list(_differences(run, saved, out))
+            differences = list(_differences(run, saved, out, is_partial))
         if differences:
             failed += 1
         if len(differences) > _LINES_SHOWN:
@@ -60,6 +61,18 @@ def unchecked_cells(notebook: NotebookNode) -> Iterator[str]:
                 yield f'cell {cell.id} is exempt from nbval: only a cell tagged "timing" may be'
 
 
+def _as_listed(run: Run) -> Run:
+    """The run, with the other parameters that the study lists for its choice."""
+    for listed in notebooks.further_runs(run.notebook):
+        if run._replace(parameters=listed).choice == run.choice:
+            return run._replace(parameters=listed | run.parameters)
+    return run
+
+
+def _reads_as(text: str, value: Any) -> bool:
+    return text == str(value) or (isinstance(value, float) and text == f"{value:g}")
+
+
 def _saved_folder(figures: Path, run: Run) -> Path:
     """The saved run of this notebook and choice: the one that it lies in, or the plainest."""
     home = run.path.resolve().parent
@@ -69,7 +82,8 @@ def _saved_folder(figures: Path, run: Run) -> Path:
         is_same_notebook = record["notebook"] in (run.path.stem, home.parent.name)
         # Format 1 does not record the parameters that were added since.
         recorded = notebooks.parameters(run.notebook) | record["parameters"]
-        if is_same_notebook and all(str(recorded.get(k)) == v for k, v in run.choice.items()):
+        is_chosen = all(_reads_as(text, recorded.get(name)) for name, text in run.choice.items())
+        if is_same_notebook and is_chosen:
             found.append(folder)
     if not found:
         raise InputError(f"{figures} holds no run of {run.path.stem} on {run.subject} to verify")
@@ -84,8 +98,7 @@ def _saved_folder(figures: Path, run: Run) -> Path:
     return saved
 
 
-def _differences(run: Run, saved: Path, out: Path) -> Iterator[str]:
-    is_partial = bool(run.parameters.keys() - run.choice.keys())
+def _differences(run: Run, saved: Path, out: Path, is_partial: bool) -> Iterator[str]:
     # A notebook stores the outputs of one run only.
     if not is_partial and run.choice == run._replace(parameters={}).choice:
         if unchecked := list(unchecked_cells(run.notebook)):
