@@ -1,6 +1,6 @@
 """Find the best point of a grid in few trials. A point is one index into each setting's values."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from itertools import product
 from math import isfinite, prod
 
@@ -21,7 +21,13 @@ def budget(sizes: Sequence[int]) -> int:
 
 
 def search(
-    sizes: Sequence[int], start: Point, scores: Scores, margin: float, most: int | None = None
+    sizes: Sequence[int],
+    start: Point,
+    scores: Scores,
+    margin: float,
+    most: int | None = None,
+    costly: Collection[int] = (),
+    climbs_again: bool = True,
 ) -> Generator[list[Point], None, Point]:
     """Yield batches of points for the caller to add to `scores`, and return the best.
 
@@ -29,20 +35,46 @@ def search(
     the budget is spent, and climbs until no neighbour of the best point is better. Scores within
     `margin` tie, and the earlier trial wins, so rounding noise decides nothing. `most` cuts the
     search short.
+
+    The `costly` axes, such as a model's size, stay at `start` through all that. Then each is tried
+    whole, and if it `climbs_again`, the search ends with a climb along every axis.
     """
+    whole = [range(size) for size in sizes]
+    if prod(sizes) <= SMALL_GRID or most:
+        costly = ()
+    cheap = [range(start[k], start[k] + 1) if k in costly else axis for k, axis in enumerate(whole)]
+    yield from _explore(cheap, start, scores, margin, most)
+    if not most:
+        yield from _climb(cheap, scores, margin)
+    for axis in costly:
+        point = best(scores, margin)
+        line = [(*point[:axis], index, *point[axis + 1 :]) for index in whole[axis]]
+        if untried := [each for each in line if each not in scores]:
+            yield untried
+    if costly and climbs_again:
+        yield from _climb(whole, scores, margin)
+    return best(scores, margin)
+
+
+def _explore(
+    axes: Sequence[range], start: Point, scores: Scores, margin: float, most: int | None
+) -> Iterator[list[Point]]:
+    sizes = [len(axis) for axis in axes if len(axis) > 1]
     trials = min(budget(sizes), most or budget(sizes))
     if trials == prod(sizes):
-        yield list(dict.fromkeys([start, *product(*map(range, sizes))]))
-        return best(scores, margin)
+        yield list(dict.fromkeys([start, *product(*axes)]))
+        return
     random = np.random.default_rng(0)
     count = min(2 * len(sizes) + 2, trials - 1)
-    spread = [(random.permutation(count) + 0.5) * size // count for size in sizes]
+    spread = [axis[0] + (random.permutation(count) + 0.5) * len(axis) // count for axis in axes]
     yield list(dict.fromkeys([start, *_points(np.column_stack(spread))]))
     while len(scores) < trials:
-        yield _most_promising(sizes, scores, margin, random)[: min(BATCH, trials - len(scores))]
-    while not most and (untried := _neighbours(best(scores, margin), sizes, scores)):
+        yield _most_promising(axes, scores, margin, random)[: min(BATCH, trials - len(scores))]
+
+
+def _climb(axes: Sequence[range], scores: Scores, margin: float) -> Iterator[list[Point]]:
+    while untried := _neighbours(best(scores, margin), axes, scores):
         yield untried
-    return best(scores, margin)
 
 
 def best(scores: Scores, margin: float) -> Point:
@@ -54,19 +86,19 @@ def _points(table: np.ndarray) -> list[Point]:
     return [tuple(row) for row in table.astype(int).tolist()]
 
 
-def _neighbours(point: Point, sizes: Sequence[int], scores: Scores) -> list[Point]:
+def _neighbours(point: Point, axes: Sequence[range], scores: Scores) -> list[Point]:
     """The untried points that are one step away along one setting."""
     found = []
-    for axis, size in enumerate(sizes):
+    for axis, indices in enumerate(axes):
         for index in (point[axis] - 1, point[axis] + 1):
             neighbour = (*point[:axis], index, *point[axis + 1 :])
-            if 0 <= index < size and neighbour not in scores:
+            if index in indices and neighbour not in scores:
                 found.append(neighbour)
     return found
 
 
 def _most_promising(
-    sizes: Sequence[int], scores: Scores, margin: float, random: np.random.Generator
+    axes: Sequence[range], scores: Scores, margin: float, random: np.random.Generator
 ) -> list[Point]:
     """Untried points, by the upper confidence bound of a Gaussian process (Srinivas et al. 2010).
 
@@ -75,15 +107,17 @@ def _most_promising(
     from scipy.stats import rankdata  # these take a second to import, and small grids need neither
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
+    sizes = np.array([len(axis) for axis in axes])
+    low, high = [axis[0] for axis in axes], [axis[-1] for axis in axes]
     rounded = [round(score / margin) if isfinite(score) else score for score in scores.values()]
     targets = ndtri(rankdata(rounded) / (len(scores) + 1))
-    kernel = kernels.Matern(length_scale=0.3 * len(sizes) ** 0.5, nu=2.5)
+    kernel = kernels.Matern(length_scale=0.3 * np.sum(sizes > 1) ** 0.5, nu=2.5)
     process = GaussianProcessRegressor(kernel, alpha=0.02, optimizer=None)
     process.fit(np.divide(list(scores), sizes), targets)
 
     shape = _CANDIDATES // 2, len(sizes)
-    anywhere = random.integers(sizes, size=shape)
-    nearby = np.clip(best(scores, margin) + random.integers(-1, 2, shape), 0, np.subtract(sizes, 1))
+    anywhere = low + random.integers(sizes, size=shape)
+    nearby = np.clip(best(scores, margin) + random.integers(-1, 2, shape), low, high)
     drawn = dict.fromkeys(_points(np.vstack([nearby, anywhere])))
     candidates = [point for point in drawn if point not in scores]
     mean, deviation = process.predict(np.divide(candidates, sizes), return_std=True)

@@ -17,6 +17,7 @@ from recnb.study.search import Point, Scores, search
 
 TUNE_ONCE_CELLS = 2e9  # users times items, above which only the first fold is tuned in
 QUICK_TRIALS = 6
+COSTLY = ("factors", "iterations")  # a fit's time grows with these, so a search varies them last
 COLUMNS = [
     *("experiment", "method", "fixed", "changes", "metric", "repeat", "trials"),
     *("parameter", "value", "grid", "at_edge"),
@@ -38,7 +39,7 @@ class Request(NamedTuple):
 class _Search:
     """The trials of one method for one metric, on the validation part of one fold."""
 
-    def __init__(self, request: Request, model: Model, most: int | None) -> None:
+    def __init__(self, request: Request, model: Model, most: int | None, is_large: bool) -> None:
         self.name, self.method, self.fold, self.metric = request
         self.model = model
         usual = _USUAL_METRICS.get(self.metric.kind, [])
@@ -50,7 +51,9 @@ class _Search:
         grid, own = self.method.grid, model.get_settings()
         start = tuple(_nearest(values, own[name]) for name, values in grid.items())
         sizes = [len(values) for values in grid.values()]
-        self._batches = search(sizes, start, self.scores, self.metric.tolerance / 50, most)
+        costly = [axis for axis, name in enumerate(grid) if name in COSTLY]
+        margin = self.metric.tolerance / 50
+        self._batches = search(sizes, start, self.scores, margin, most, costly, not is_large)
 
     def settings(self, point: Point) -> Settings:
         grid = self.method.grid
@@ -158,7 +161,8 @@ class Tuner:
         key = repr(spelled([method.model, method.grid, fold, metric_key(metric)]))
         if key not in searches:
             model = self.seeded(method.model, fold)
-            searches[key] = _Search(Request(name, method, fold, metric), model, self.most)
+            request = Request(name, method, fold, metric)
+            searches[key] = _Search(request, model, self.most, self.tunes_once)
         return searches[key]
 
     def _run(self, searches: list[_Search], label: str) -> None:
