@@ -248,7 +248,7 @@ def test_a_listed_run_is_found_by_its_parameters(project, monkeypatch, capfd):
     notebooks.write(notebook, project / TINY)
     chosen = ["tiny", "-p", "split", "time", "-p", "core", "2"]
     assert main(["verify", *chosen]) == 1
-    assert "no run of tiny on sample, split = time, core = 2" in capfd.readouterr().err
+    assert "no run of tiny on sample, core = 2, split = time" in capfd.readouterr().err
     assert main(["run", *chosen, "-p", "experiments", "comparison", "--out", "figures"]) == 0
     [folder] = project.glob("figures/tiny/sample-*")
     move(folder / "by_power.csv", "auc", "mean", 0.01)
