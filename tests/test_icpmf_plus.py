@@ -13,7 +13,7 @@ import recnb
 from recnb.errors import CannotRun
 from recnb.features import item_neighbours
 from recnb.machine import single_threaded
-from recnb.models import ICPMFPlus
+from recnb.models import BayesianMF, ICPMFPlus, Mean
 from recnb.models.factorization import gibbs
 
 USERS, ITEMS = 150, 120
@@ -177,8 +177,8 @@ def test_chains_differ_and_are_averaged_alike_on_any_number_of_threads(planted):
 
 
 def test_equal_ratings_are_predicted_and_one_class_data_is_refused(planted):
-    equal = recnb.read(planted.ratings.assign(rating=4))
-    assert (ICPMFPlus(sweeps=5).fit(replace(equal, one_class=False)).scores(equal.users) == 4).all()
+    equal = replace(planted, values=np.full(len(planted), 4.0))
+    assert (ICPMFPlus(sweeps=5).fit(equal).scores(equal.users) == 4).all()
     with pytest.raises(CannotRun, match="one-class"):
         ICPMFPlus().fit(recnb.read(planted.ratings[["user", "item"]]))
 
@@ -191,3 +191,31 @@ def test_a_new_item_borrows_popularity_and_raters_from_its_rated_neighbours(samp
         expected = weights @ group.toarray() / weights.sum()
         assert expected.any()
         np.testing.assert_allclose(group.toarray()[new], expected, atol=1e-9)
+
+
+def test_residuals_add_the_damped_mean_of_the_users_errors_on_neighbours(sample):
+    plain = ICPMFPlus(sweeps=9, chains=1, residuals=False)
+    found = plain.but(residuals=True).fit(sample).scores(sample.users)
+    before = plain.fit(sample).scores(sample.users)
+    squares = item_neighbours(sample, weights="cosines").toarray() ** 2
+    for user in range(0, len(sample.users), 30):
+        rated, values = (each[sample.rows == user] for each in (sample.columns, sample.values))
+        shift = squares[:, rated] @ (values - before[user, rated])
+        shift /= squares[:, rated].sum(axis=1) + 0.5
+        assert np.abs(shift).max() > 0.05
+        expected = (before[user] + shift).clip(*sample.scale)
+        np.testing.assert_allclose(found[user], expected, atol=1e-4)
+
+
+def test_an_item_without_neighbours_gets_no_correction(planted):
+    data = replace(planted, summaries=None, tags=planted.tags[planted.tags["column"] > 0])
+    fits = [ICPMFPlus(sweeps=5, residuals=each).fit(data) for each in (True, False)]
+    assert np.array_equal(*(fit.predict(data.users, data.items[0]) for fit in fits))
+
+
+def test_bayesian_mf_reads_no_side_data_and_beats_the_mean(planted):
+    bare = replace(planted, tags=None, summaries=None, decompositions={})
+    is_test = np.arange(len(bare)) % 10 == 0
+    found = error(BayesianMF(), planted, is_test)
+    assert found == error(BayesianMF(), bare, is_test)
+    assert found < 0.33 < error(Mean(), bare, is_test)

@@ -14,6 +14,7 @@ from recnb.models.factorization.gibbs import Groups
 
 FEWEST_TAGGED, FEWEST_DESCRIBED = 3, 5  # items that a term needs; rarer ones act through neighbours
 RATER_DAMPING = 20  # so that an item with one rater looks much like an item with none
+RESIDUAL_DAMPING = 0.5  # the weight of an imagined neighbour that was predicted exactly
 
 
 @dataclass
@@ -25,12 +26,18 @@ class ICPMFPlus(BayesianMF):
     everything else. A user or item without ratings gets what its features say; such an item borrows
     its popularity and raters from its content neighbours. Absent side data is left out.
 
+    A few factors cannot hold a liking for one author or series. So a prediction also gets a damped
+    mean of the user's own training errors e_il, over the content neighbours l that they rated:
+
+        sum_l cos_jl^2 e_il / (sum_l cos_jl^2 + 0.5)
+
     Settings:
         implicit: whether to use which items a user rated, which is CPMF's term.
         tags: whether to use the items' tags.
         summaries: whether to use the items' summaries.
         genres: whether to use the blocks of every decomposition.
         raters: whether to use which users rated an item, the mirror of `implicit`.
+        residuals: whether to add that mean of errors. It needs tags or summaries.
     """
 
     implicit: bool = True
@@ -38,6 +45,7 @@ class ICPMFPlus(BayesianMF):
     summaries: bool = True
     genres: bool = True
     raters: bool = True
+    residuals: bool = True
 
     def features(self, train: Dataset) -> tuple[Groups, Groups]:
         """The users' groups of features, and the items'."""
@@ -50,20 +58,54 @@ class ICPMFPlus(BayesianMF):
         from_ratings = len(items)
         if self.genres:
             items += [unit_rows(found.matrix) for found in train.decompositions.values()]
-        has_tags = self.tags and train.tags is not None
-        has_summaries = self.summaries and train.summaries is not None
-        if has_tags:
+        if self.tags and train.tags is not None:
             items.append(_shared(tag_terms(train).matrix, FEWEST_TAGGED))
-        if has_summaries:
+        if self.summaries and train.summaries is not None:
             items.append(_shared(summary_terms(train).matrix, FEWEST_DESCRIBED))
-        if has_tags or has_summaries:
-            alone: Content = "tags" if has_tags else "summaries"
-            content = "both" if has_tags and has_summaries else alone
+        if content := self._content(train):
             neighbours = item_neighbours(train, content)
             stand_ins = _stand_ins(neighbours, train.item_counts > 0)
             items[:from_ratings] = [stand_ins @ group for group in items[:from_ratings]]
             items.append(unit_rows(neighbours))
         return users, items
+
+    def _content(self, train: Dataset) -> Content | None:
+        """What the neighbours are found by; None if there is no text to use."""
+        has_tags = self.tags and train.tags is not None
+        if self.summaries and train.summaries is not None:
+            return "both" if has_tags else "summaries"
+        return "tags" if has_tags else None
+
+    def learn(self, train: Dataset) -> None:
+        super().learn(train)
+        self.closeness = None  # cos_jl^2
+        if self.residuals and (content := self._content(train)):
+            self.closeness = item_neighbours(train, content, weights="cosines").power(2)
+            errors = train.values - super().predict_pairs(train.rows, train.columns)
+            self.errors = sparse.csr_array((errors, (train.rows, train.columns)), train.shape)
+
+    def predict_pairs(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        predictions = super().predict_pairs(rows, columns)
+        if self.closeness is None or not (links := self.closeness[columns].tocoo()).nnz:
+            return predictions
+        # Each link leads from one of the pairs to the cell of its user and a neighbour of its item.
+        cells = rows[links.row], links.col
+        totals = np.bincount(links.row, links.data * self.errors[cells], len(rows))
+        weights = np.bincount(links.row, links.data * self.fitted_on.binary[cells], len(rows))
+        return self._corrected(predictions, totals, weights)
+
+    def score_rows(self, rows: np.ndarray) -> np.ndarray:
+        predictions = super().score_rows(rows)
+        if self.closeness is None:
+            return predictions
+        totals = self.errors[rows] @ self.closeness.T
+        weights = self.fitted_on.binary[rows] @ self.closeness.T
+        return self._corrected(predictions, totals.toarray(), weights.toarray())
+
+    def _corrected(
+        self, predictions: np.ndarray, totals: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        return (predictions + totals / (weights + RESIDUAL_DAMPING)).clip(self.low, self.high)
 
 
 def _activity(counts: np.ndarray) -> Groups:
