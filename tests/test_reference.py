@@ -50,7 +50,7 @@ CLASSES = {
 def members(kinds):
     """What recnb's own code defines on these classes, or sets on their objects."""
     names = set()
-    for kind in {base for kind in kinds for base in kind.__mro__}:
+    for kind in {base for each in kinds for base in each.__mro__}:
         if kind.__module__.startswith("recnb"):
             names |= {*vars(kind), *inspect.get_annotations(kind)}
             for function in filter(inspect.isfunction, vars(kind).values()):
