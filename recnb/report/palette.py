@@ -19,7 +19,7 @@ GREY = "#777777"
 BLACK = "#000000"
 
 COLOURS = (BLUE, RED, GREEN, PINK, ORANGE, SKY, INDIGO, WINE)
-MARKERS = "osD^vPX<>phd"
+MARKERS = "osD^vPX<>d"  # no pentagon or hexagon, which look like a circle when small
 
 Look = tuple[str, str]  # a colour and a marker, as matplotlib names them
 

@@ -10,7 +10,6 @@ from statistics import median
 from time import perf_counter
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from recnb import splits
@@ -104,11 +103,6 @@ class Study:
         """Whether this run has that data set, whole and split as in the paper."""
         is_whole = len(self.data) == len(self.unfiltered)
         return self.parameters.dataset == dataset and is_whole and self.is_papers_protocol
-
-    def enough_of(self, folds: Sequence[splits.Fold], ratings: int = 30_000) -> list[splits.Fold]:
-        """The first folds that together test this many ratings; at least two, so seeds vary."""
-        tested = np.count_nonzero(folds[0].protocol.is_test(self.data, folds[0].repeat))
-        return list(folds[: max(2, round(ratings / tested))])
 
     def check(self, results: Results | None = None) -> None:
         """Raise if the parameters have changed since the set-up, or since `results` were made."""
