@@ -193,24 +193,38 @@ def test_a_new_item_borrows_popularity_and_raters_from_its_rated_neighbours(samp
         np.testing.assert_allclose(group.toarray()[new], expected, atol=1e-9)
 
 
-def test_residuals_add_the_damped_mean_of_the_users_errors_on_neighbours(sample):
-    plain = ICPMFPlus(sweeps=9, chains=1, residuals=False)
-    found = plain.but(residuals=True).fit(sample).scores(sample.users)
-    before = plain.fit(sample).scores(sample.users)
-    squares = item_neighbours(sample, weights="cosines").toarray() ** 2
-    for user in range(0, len(sample.users), 30):
-        rated, values = (each[sample.rows == user] for each in (sample.columns, sample.values))
-        shift = squares[:, rated] @ (values - before[user, rated])
+@pytest.fixture(scope="module")
+def series():
+    """Users like or dislike whole series of four, far more than there are factors for."""
+    random = np.random.default_rng(0)
+    rows, columns = np.nonzero(random.random((USERS, ITEMS)) < 0.4)
+    liking = random.normal(0, 0.7, (USERS, ITEMS // 4))[rows, columns // 4]
+    ratings = {"user": rows, "item": columns, "rating": 5 + random.normal(liking, 0.3)}
+    tagged = range(1, ITEMS)  # so item 0 has no neighbours
+    tags = [(item, tag) for item in tagged for tag in (f"series {item // 4}", f"part {item % 3}")]
+    return recnb.read(pd.DataFrame(ratings), tags=pd.DataFrame(tags, columns=["item", "tag"]))
+
+
+def test_residuals_add_the_damped_mean_of_the_users_errors_on_neighbours(series):
+    plain = ICPMFPlus(factors=2, sweeps=9, chains=1, residuals=False).fit(series)
+    model, before = plain.but(residuals=True).fit(series), plain.scores(series.users)
+    squares = item_neighbours(series, weights="cosines").toarray() ** 2
+    for row in range(0, USERS, 30):
+        rated, values = (each[series.rows == row] for each in (series.columns, series.values))
+        shift = squares[:, rated] @ (values - before[row, rated])
         shift /= squares[:, rated].sum(axis=1) + 0.5
-        assert np.abs(shift).max() > 0.05
-        expected = (before[user] + shift).clip(*sample.scale)
-        np.testing.assert_allclose(found[user], expected, atol=1e-4)
+        expected, user = (before[row] + shift).clip(*series.scale), series.users[row]
+        np.testing.assert_allclose(model.scores([user])[0], expected, atol=1e-4)
+        np.testing.assert_allclose(model.predict(user, series.items), expected, atol=1e-4)
+    assert np.array_equal(model.predict(series.users, "0"), plain.predict(series.users, "0"))
 
 
-def test_an_item_without_neighbours_gets_no_correction(planted):
-    data = replace(planted, summaries=None, tags=planted.tags[planted.tags["column"] > 0])
-    fits = [ICPMFPlus(sweeps=5, residuals=each).fit(data) for each in (True, False)]
-    assert np.array_equal(*(fit.predict(data.users, data.items[0]) for fit in fits))
+def test_residuals_help_with_series_and_are_left_out_where_factors_suffice(series, sample):
+    model, plain = (ICPMFPlus(chains=1, residuals=each) for each in (True, False))
+    is_test = np.arange(len(series)) % 10 == 0
+    assert error(model, series, is_test) < error(plain, series, is_test) - 0.02
+    is_test = np.arange(len(sample)) % 10 == 0
+    assert error(model, sample, is_test) == error(plain, sample, is_test)
 
 
 def test_bayesian_mf_reads_no_side_data_and_beats_the_mean(planted):

@@ -31,6 +31,8 @@ class ICPMFPlus(BayesianMF):
 
         sum_l cos_jl^2 e_il / (sum_l cos_jl^2 + 0.5)
 
+    That term is left out if, on the training ratings, it does not go with the errors themselves.
+
     Settings:
         implicit: whether to use which items a user rated, which is CPMF's term.
         tags: whether to use the items' tags.
@@ -78,34 +80,43 @@ class ICPMFPlus(BayesianMF):
 
     def learn(self, train: Dataset) -> None:
         super().learn(train)
-        self.closeness = None  # cos_jl^2
+        self.nearby: NearbyErrors | None = None
         if self.residuals and (content := self._content(train)):
-            self.closeness = item_neighbours(train, content, weights="cosines").power(2)
             errors = train.values - super().predict_pairs(train.rows, train.columns)
-            self.errors = sparse.csr_array((errors, (train.rows, train.columns)), train.shape)
+            nearby = NearbyErrors(train, errors, item_neighbours(train, content, weights="cosines"))
+            if nearby.of_pairs(train.rows, train.columns) @ errors > 0:
+                self.nearby = nearby
 
     def predict_pairs(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        predictions = super().predict_pairs(rows, columns)
-        if self.closeness is None or not (links := self.closeness[columns].tocoo()).nnz:
-            return predictions
+        shifts = self.nearby.of_pairs(rows, columns) if self.nearby else 0
+        return (super().predict_pairs(rows, columns) + shifts).clip(self.low, self.high)
+
+    def score_rows(self, rows: np.ndarray) -> np.ndarray:
+        shifts = self.nearby.of_rows(rows) if self.nearby else 0
+        return (super().score_rows(rows) + shifts).clip(self.low, self.high)
+
+
+class NearbyErrors:
+    """The damped mean of a user's training errors on an item's neighbours."""
+
+    def __init__(self, train: Dataset, errors: np.ndarray, cosines: sparse.csr_array) -> None:
+        self.errors = sparse.csr_array((errors, (train.rows, train.columns)), train.shape)
+        self.is_rated, self.closeness = train.binary, cosines.power(2)
+
+    def of_pairs(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        links = self.closeness[columns].tocoo()
+        if not links.nnz:
+            return np.zeros(len(rows))
         # Each link leads from one of the pairs to the cell of its user and a neighbour of its item.
         cells = rows[links.row], links.col
         totals = np.bincount(links.row, links.data * self.errors[cells], len(rows))
-        weights = np.bincount(links.row, links.data * self.fitted_on.binary[cells], len(rows))
-        return self._corrected(predictions, totals, weights)
+        weights = np.bincount(links.row, links.data * self.is_rated[cells], len(rows))
+        return totals / (weights + RESIDUAL_DAMPING)
 
-    def score_rows(self, rows: np.ndarray) -> np.ndarray:
-        predictions = super().score_rows(rows)
-        if self.closeness is None:
-            return predictions
+    def of_rows(self, rows: np.ndarray) -> np.ndarray:
         totals = self.errors[rows] @ self.closeness.T
-        weights = self.fitted_on.binary[rows] @ self.closeness.T
-        return self._corrected(predictions, totals.toarray(), weights.toarray())
-
-    def _corrected(
-        self, predictions: np.ndarray, totals: np.ndarray, weights: np.ndarray
-    ) -> np.ndarray:
-        return (predictions + totals / (weights + RESIDUAL_DAMPING)).clip(self.low, self.high)
+        weights = self.is_rated[rows] @ self.closeness.T
+        return totals.toarray() / (weights.toarray() + RESIDUAL_DAMPING)
 
 
 def _activity(counts: np.ndarray) -> Groups:
