@@ -6,6 +6,7 @@ IPython keeps the source of every cell that it has run in the list `In`. A scrip
 import ast
 import dis
 import re
+import reprlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -15,6 +16,7 @@ from types import CodeType, FunctionType
 from typing import Any, ClassVar, NamedTuple
 
 from IPython import get_ipython
+from IPython.display import display
 
 from recnb.errors import InputError
 
@@ -34,6 +36,12 @@ def running_cell() -> Cell:
     if not hasattr(shell, "kernel"):
         return Cell(None, 0)
     return Cell(shell.get_parent().get("metadata", {}).get("cellId"), shell.execution_count)
+
+
+def show_at_the_screen(text: str) -> None:
+    """Show what holds on this machine only. A batch run stores its outputs, so it shows nothing."""
+    if running_cell().id:
+        display({"text/plain": text}, raw=True, metadata={"recnb_local": True})
 
 
 @lru_cache(maxsize=1024)
@@ -123,9 +131,11 @@ class Watch:
     def check(self) -> None:
         """Raise an `InputError` that says what to run again, if anything is out of date."""
         for name, value in self.values.items():
-            if (now := self.namespace.get(name, value)) != value:
+            now = self.namespace.get(name, value)
+            if repr(now) != repr(value):  # it may have become anything, such as an array
                 raise InputError(
-                    f"{name} is {now!r}, but the study was set up with {value!r}. {_RUN_AGAIN}"
+                    f"{name} is {reprlib.repr(now)}, but the study was set up with {value!r}. "
+                    f"{_RUN_AGAIN} If `{name}` is a variable of your own, rename it first."
                 )
         latest = Watch.latest or self
         if latest.namespace is self.namespace and latest.last_change != self.last_change:

@@ -138,10 +138,17 @@ class Claim:
 
     def _finding(self, label: dict[str, str], *reading: Reading) -> Finding:
         try:
-            found, evidence, effect, tests = Ruling(*self.judge(*reading))
+            returned = self.judge(*reading)
         except CannotRun as reason:
             found = "not testable" if isinstance(reason, NotTestable) else "not run"
             return Finding(label, found, str(reason))
+        is_whole = isinstance(returned, tuple | list) and 2 <= len(returned) <= 4
+        if not is_whole or not isinstance(Ruling(*returned).effect, Estimate | None):
+            raise InputError(
+                f"Claim {self.id}: return a verdict, its evidence and perhaps an effect made with "
+                f'results.estimate, as in `return verdict([...]), "Because ..."`, not {returned!r}'
+            )
+        found, evidence, effect, tests = Ruling(*returned)
         if found not in JUDGED + UNJUDGED:
             known = ", ".join(JUDGED + UNJUDGED)
             raise InputError(f"Claim {self.id}: a verdict is one of {known}, and not {found!r}")

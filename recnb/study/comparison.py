@@ -15,8 +15,8 @@ from recnb.metrics import Metric, named
 from recnb.models.base import Model
 from recnb.splits import Change, Fold
 from recnb.study.code import code_digest
-from recnb.study.jobs import Job, parts_of
-from recnb.study.methods import Settings, Tuned
+from recnb.study.jobs import Job, parts_of, spelled
+from recnb.study.methods import Settings, Tuned, values_to_try
 from recnb.study.readings import Reading
 from recnb.study.results import COLUMNS, Measurement, as_json
 from recnb.study.runner import Outcome
@@ -40,7 +40,15 @@ def entries_of(
     label: Settings,
 ) -> list[Entry]:
     """Each method under each reading, at each combination of the `values` that it has."""
-    for name in label:
+    values = {name: values_to_try(name, given) for name, given in values.items()}
+    for name, given in values.items():
+        labels = {as_json({name: value}) for value in given}
+        if len(labels) < len({repr(spelled(value)) for value in given}):
+            raise InputError(
+                f"Two values of {name} would be labelled alike: give each function a name of its "
+                "own with def, or compare one named method for each value"
+            )
+    for name in [*label, *values]:
         if name in [*COLUMNS, "mean", "sd", "first", "repeats"]:
             raise InputError(f"{name!r} is a column of the results, and cannot label them")
     known = sorted({name for method in methods.values() for name in method.model.get_settings()})

@@ -43,6 +43,8 @@ class Contents:
         """The earlier parts that did not run again, under their own name or a new one."""
 
         def ran_again(old: dict[str, Any]) -> bool:
+            if old.get("cell") and old["cell"] in [new["cell"] for new in self.parts]:
+                return True
             same = [new for new in self.parts if new["experiment"] == old["experiment"]]
             shown = set(old["exhibits"])
             return any(new["name"] == old["name"] or shown & set(new["exhibits"]) for new in same)

@@ -18,6 +18,7 @@ from recnb.study.saved import FORMAT, RECORD, read_record
 EXECUTED = "executed.ipynb"
 
 _DRAFT, _PREVIOUS = ".recnb-draft", ".previous"
+_FILLED_BY_CELLS = ("models", "open_choices")  # in run.json; a part of a run knows only some
 
 
 def make(parent: Path) -> None:
@@ -58,8 +59,8 @@ def _is_free(folder: Path) -> bool:
 
 def _choose(
     parent: Path, name: str, may_be_plain: bool, record: dict[str, Any], contents: Contents
-) -> tuple[Path, Contents]:
-    """The folder for this run, and its contents once an earlier save of the same run is joined.
+) -> tuple[Path, dict[str, Any], Contents]:
+    """The folder for this run, and its record and contents once an earlier save is joined.
 
     A folder of an earlier format is never taken: it does not say which methods were the reader's.
     """
@@ -70,13 +71,17 @@ def _choose(
         if is_named and (old.get("format"), old.get("identity")) == (FORMAT, record["identity"]):
             earlier = Contents.read(folder)
             if (old["data"], old["versions"]) == (record["data"], record["versions"]):
-                return folder, contents.over(earlier)
+                said = {key: old.get(key, {}) | record[key] for key in _FILLED_BY_CELLS}
+                joined = contents.over(earlier)
+                if contents.lacks(earlier) and EXECUTED in old["files"]:
+                    joined.files |= {path.name: path for path in folder.glob(EXECUTED)}
+                return folder, record | said, joined
             if not contents.lacks(earlier):  # other files or libraries: all or nothing
-                return folder, contents
+                return folder, record, contents
     if may_be_plain and _is_free(parent / name):
-        return parent / name, contents
+        return parent / name, record, contents
     names = (suffixed if number == 1 else f"{suffixed}-{number}" for number in count(1))
-    return next(parent / each for each in names if _is_free(parent / each)), contents
+    return next(parent / each for each in names if _is_free(parent / each)), record, contents
 
 
 def joined(
@@ -85,7 +90,7 @@ def joined(
     """What the run's folder would hold if it were saved now."""
     make(parent)
     with _locked(parent):
-        return _choose(parent, name, may_be_plain, record, contents)[1]
+        return _choose(parent, name, may_be_plain, record, contents)[2]
 
 
 def save(
@@ -94,7 +99,7 @@ def save(
     """Save a run as `parent/name`, or with a suffix. What did not run again survives."""
     make(parent)
     with _locked(parent):
-        folder, contents = _choose(parent, name, may_be_plain, record, contents)
+        folder, record, contents = _choose(parent, name, may_be_plain, record, contents)
         files = dict(contents.files)
         for table in OWN_TABLES:
             files[f"{table}.csv"] = _as_csv(contents.tables[table])
@@ -174,7 +179,7 @@ def _swap(draft: Path, target: Path) -> None:
         beside = draft.rename(next(each for each in names if not each.exists()))
         raise RecnbError(
             f"A file in {target} is open in another program, so the results are in {beside}. "
-            "Close the file and save again to replace the earlier ones."
+            "Close the file and save again to replace the earlier ones, and then delete that copy."
         ) from None
     draft.rename(target)
 

@@ -1,6 +1,6 @@
 """How a notebook describes a method: a model, the settings to tune, and changes made afterwards."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any, Self
 
@@ -14,6 +14,13 @@ Settings = dict[str, Any]
 
 def _is_number(value: Any) -> bool:
     return type(value) in (int, float)
+
+
+def values_to_try(name: str, given: Iterable[Any]) -> list[Any]:
+    """The values of a setting in a grid or a sweep, as a list of Python's own types."""
+    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+        raise InputError(f"Give the values of {name} as a list, as in {name}=[{given!r}]")
+    return [each.item() if isinstance(each, np.generic) else each for each in given]
 
 
 class Tuned:
@@ -38,7 +45,7 @@ class Tuned:
 
     def _add_to_grid(self, grid: Mapping[str, Sequence[Any]], are_suggested: bool = False) -> None:
         for name, given in grid.items():
-            values = [each.item() if isinstance(each, np.generic) else each for each in given]
+            values = values_to_try(name, given)
             if not values:
                 raise InputError(f"{type(self.model).__name__} has no values to try for {name}")
             self.model.but(**{name: values[0]})  # a misspelt name is refused here
@@ -90,7 +97,11 @@ class Tuned:
         """Whether a wider grid could do better: the value ends it, and is no natural bound."""
         values = self.grid[name]
         numbers = [each for each in values if _is_number(each)]
-        if len(numbers) < 2 or value not in numbers or value not in (values[0], values[-1]):
+        if len(numbers) < 2 or value not in numbers:
+            return False
+        # A grid that ends in None, for "all", has no edge on that side.
+        ends = [(values[0], min(numbers)), (values[-1], max(numbers))]
+        if value not in [extreme for end, extreme in ends if _is_number(end)]:
             return False
         step = 1 if all(isinstance(each, int) for each in numbers) else 1e-9
         try:

@@ -123,7 +123,7 @@ class Record:
         return Contents(
             parts=[
                 {"experiment": p.experiment, "name": p.name, "exhibits": list(p.exhibits)}
-                | {"not_run": p.not_run and str(p.not_run)}
+                | {"cell": p.cell.id, "not_run": p.not_run and str(p.not_run)}
                 for p in ran
             ],
             tables=tables,

@@ -31,7 +31,7 @@ def _as_plain(value: Any) -> Any:
     """A reader's setting may be anything, such as a function or a table."""
     if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.size <= 20):
         return value.tolist()
-    if hasattr(value, "get_settings"):
+    if hasattr(value, "get_settings") and not isinstance(value, type):
         return {type(value).__name__: value.get_settings()}
     return getattr(value, "__name__", type(value).__name__)
 
@@ -289,6 +289,7 @@ class Results:
     def best(self, metric: str | None = None, without: Iterable[str] = (), **setting: Any) -> str:
         """The name of the best method by its mean, of those that are not in `without`."""
         skipped = {without} if isinstance(without, str) else set(without)
+        self._check(skipped)
         others = self._select(m for m in self.measurements if m.method not in skipped)
         return others.ranking(metric, **setting).index[0]
 

@@ -18,7 +18,7 @@ from recnb.errors import CannotRun, InputError, suggestion
 from recnb.metrics import named
 from recnb.models.base import Model
 from recnb.study import description, folder, significance
-from recnb.study.cells import running_cell
+from recnb.study.cells import running_cell, show_at_the_screen
 from recnb.study.claims import Claim, Judgement
 from recnb.study.code import code_digest
 from recnb.study.comparison import Comparison, Grouping, entries_of, tuned_for
@@ -123,6 +123,11 @@ class Study:
         )
 
         def run(function: Callable[[], Any]) -> Any:
+            # If this run fails, the name must not go on holding what an earlier one measured.
+            variables = getattr(function, "__globals__", {})
+            is_global = function.__qualname__ in variables
+            if is_global and variables[function.__name__] is not function:
+                variables[function.__name__] = NotRun(CannotRun("its cell did not finish"))
             self.check()
             if not {name, "all"} & set(self.parameters.experiments):
                 print(f"Not run: `experiments` leaves out {name!r}.")
@@ -437,6 +442,7 @@ class Study:
         path = folder.save(*arguments)
         if receipt := os.environ.get("RECNB_RECEIPT"):  # how `recnb run` learns the folder
             Path(receipt).write_bytes(os.fsencode(path))
+        show_at_the_screen(f"The folder is {path.absolute()}")
         return path
 
 
