@@ -24,18 +24,18 @@ class Checked(Parameters):
 
 p = Checked.read(globals())""",
     "study": 'study = Study("toy", p, {"one": "One", "two": "Two"}, "auc")',
-    "methods": 'methods = {"Ours": Noisy(a=p.theta), "Rival": Noisy(a=0)}',
+    "entrants": 'entrants = {"Ours": Noisy(a=p.theta), "Rival": Noisy(a=0)}',
     "first": """
 @study.experiment("one")
 def first():
-    study.compare(methods, FOLDS[:1])""",
+    study.compare(entrants, FOLDS[:1])""",
     "first claim": 'study.add_claim(Claim(1, "", "", lambda: rules.beats(first, "Ours", "Rival")))',
     "second": """
 readings = Readings({"Noise": {"none": {"b": 2}, "some": {"b": 3}}}).every()
 
 @study.experiment("two")
 def second():
-    results = study.compare({"Tuned": Tuned(Noisy()), **methods}, FOLDS[:1], readings=readings)
+    results = study.compare({"Tuned": Tuned(Noisy()), **entrants}, FOLDS[:1], readings=readings)
     study.test(results, [("Tuned", "Ours")])
     study.time("Nothing", lambda: None)
     study.keep("table", "table", "A table.", {"csv": b"a"})""",
@@ -46,7 +46,7 @@ def wins(reading):
 study.add_claim(Claim(2, "", "", wins, True, readings))""",
     "save": "folder = study.save()",
 }
-SET_UP = ["parameters", "read", "study", "methods"]
+SET_UP = ["parameters", "read", "study", "entrants"]
 
 
 class Notebook:
@@ -124,14 +124,14 @@ def test_each_step_of_a_half_repeated_set_up_is_caught(notebook):
     notebook.run(*SET_UP, "first", "first claim", "save")
     old = notebook["first"].mean("Ours")
     notebook.run("theta = 6", "read")
-    with pytest.raises(InputError, match="earlier parameters"):
+    with pytest.raises(InputError, match="set up with 3"):
         notebook.run("save")
     notebook.run("study")
     with pytest.raises(InputError, match="`first` was set under earlier parameters"):
         notebook.run("first claim")
-    with pytest.raises(InputError, match="`methods` was set under earlier parameters"):
+    with pytest.raises(InputError, match="`entrants` was set under earlier parameters"):
         notebook.run("first")
-    notebook.run("methods", "first", "save")
+    notebook.run("entrants", "first", "save")
     values = recnb.collect("runs").query("method == 'Ours'").set_index("theta").value
     assert values.to_dict() == pytest.approx({3: old, 6: notebook["first"].mean("Ours")})
     assert values[6] > values[3]
@@ -143,6 +143,13 @@ def test_a_cell_that_failed_does_not_pass_its_earlier_results_off_as_new(noteboo
         notebook.run("first", edit=("study.compare", "1 / 0 or study.compare"))
     notebook.run("first claim")
     assert list(notebook["study"].claims.verdict) == ["not run"]
+
+
+@pytest.mark.parametrize("value", ["{'Ours': Noisy()}", "first.frame"])
+def test_a_variable_that_takes_a_parameters_name_is_explained(notebook, value):
+    notebook.run(*SET_UP, "first", f"theta = {value}")
+    with pytest.raises(InputError, match="variable of your own, rename it"):
+        notebook.run("first")
 
 
 def test_a_misspelt_parameter_is_caught_until_it_is_mended(notebook):
@@ -158,22 +165,22 @@ def test_a_cell_whose_function_was_renamed_replaces_its_results(notebook, is_sav
     notebook.run(*SET_UP, "first")
     if is_saved_between:
         notebook.run("save")
-    notebook.run("methods", edit=("Rival", "Other"))
+    notebook.run("entrants", edit=("Rival", "Other"))
     notebook.run("first", edit=("def first", "def renamed"))
     notebook.run("save")
     assert list(recnb.collect("runs").method) == ["Ours", "Other"]
 
 
 def test_a_copied_cell_adds_and_may_not_reuse_a_label(notebook):
-    notebook.run(*SET_UP, "first", CELLS["first"].replace("methods", "{'Copy': Noisy()}"), "save")
+    notebook.run(*SET_UP, "first", CELLS["first"].replace("entrants", "{'Copy': Noisy()}"), "save")
     assert list(recnb.collect("runs").method) == ["Ours", "Rival", "Copy"]
     with pytest.raises(InputError, match="both called 'Ours'"):
-        notebook.run(CELLS["first"].replace("methods", "{'Ours': Noisy(a=5)}"))
+        notebook.run(CELLS["first"].replace("entrants", "{'Ours': Noisy(a=5)}"))
 
 
 def test_a_claim_is_judged_again_when_its_experiment_has_changed(notebook):
     notebook.run(*SET_UP, "first", "first claim")
-    notebook.run("methods", edit=("a=0", "a=6"))
+    notebook.run("entrants", edit=("a=0", "a=6"))
     notebook.run("first", "save")
     assert list(pd.read_csv(notebook["folder"] / "claims.csv").verdict) == ["not supported"]
 

@@ -18,7 +18,9 @@ TABLE = Readings({"p": {"0": 0, "1": 1}, "q": {"0": 0, "1": 1, "2": 2}, "r": {"0
 
 def judged(rule, readings=None, paper=True):
     every = readings or TABLE.every()
-    return Claim(1, "", "", lambda r: (rule(r["p"], r["q"]), f"q is {r['q']}."), paper, every).judged()
+    return Claim(
+        1, "", "", lambda r: (rule(r["p"], r["q"]), f"q is {r['q']}."), paper, every
+    ).judged()
 
 
 def options(readings):

@@ -45,7 +45,7 @@ def run(new_study, data, split):
 
 @pytest.mark.parametrize("split", ["paper", "time", "last", "given"])
 def test_other_test_ratings_and_tags_change_the_score_and_nothing_learned(new_study, split):
-    data = recnb.data.generate(60, 40, 900)
+    data = recnb.data.generate(150, 30, 1800)
     data = replace(data, given_test=np.random.default_rng(0).random(len(data)) < 0.3)
     study, score, seen = run(new_study, data, split)
     is_test = study.protocol.is_test(data, 0)

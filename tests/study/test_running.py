@@ -111,7 +111,7 @@ def test_the_key_follows_data_settings_and_only_the_code_that_matters(sample, mo
     assert (keys(sample.split(sample.rows == 0)[0]) != before).all()
 
 
-def test_workers_change_neither_a_number_nor_an_error(new_study, fits, monkeypatch, tmp_path):
+def test_workers_change_neither_a_number_nor_an_error(new_study, monkeypatch, tmp_path):
     class Careless(models.Ranker):
         def learn(self, train):
             self.totals = train.matirx
@@ -124,11 +124,11 @@ def test_workers_change_neither_a_number_nor_an_error(new_study, fits, monkeypat
     alone = compared(new_study(), methods, metrics=["auc", "hits"]).frame
     monkeypatch.setenv("RECNB_JOBS", "2")
     monkeypatch.setenv("RECNB_CACHE", str(tmp_path / "other"))
-    fits.clear()
     study = new_study()
     try:
-        assert compared(study, methods, metrics=["auc", "hits"]).frame.equals(alone)
-        assert not fits  # none ran in this process
+        with monkeypatch.context() as patch:
+            patch.setattr(runner, "_here", lambda *_: pytest.fail("a job ran in this process"))
+            assert compared(study, methods, metrics=["auc", "hits"]).frame.equals(alone)
         with pytest.raises(RecnbError, match="^Careless .* `self.totals = train.matirx`"):
             compared(study, {"Mine": Careless()}, folds=FOLDS[:1])
     finally:

@@ -20,10 +20,10 @@ class Explodes(Noisy):
         self.item_factors *= np.nan if self.a == 6 else 1
 
 
-def searched(sizes, start, score):
+def searched(sizes, start, score, **options):
     """The best point found, and every trial's score."""
     scores = {}
-    batches = search(sizes, start, scores, margin=1e-5)
+    batches = search(sizes, start, scores, margin=1e-5, **options)
     try:
         while True:
             scores.update({point: score(np.array(point)) for point in next(batches)})
@@ -38,6 +38,14 @@ def test_the_search_reaches_the_far_end_of_a_long_grid(optimum):
     best, scores = searched(sizes, start, lambda point: -np.abs(point - optimum).sum())
     assert best == optimum
     assert len(scores) <= min(prod(sizes), 2 * sum(sizes))
+
+
+def test_a_costly_setting_is_varied_last_and_the_others_then_follow_it():
+    def score(point):  # a larger size is better, and wants more of the other setting
+        return point[0] - abs(point[1] - point[0] - 3) / 4
+
+    best, scores = searched([6, 12], (0, 0), score, costly=[0])
+    assert best == (5, 8) and {size for size, _ in list(scores)[:12]} == {0}
 
 
 def test_the_search_leaves_a_local_optimum_and_passes_trials_that_fail():
