@@ -280,3 +280,8 @@ def test_help_explains_inherited_settings_once():
     assert "size: int = 1" in text and "Annotated" not in text
     with pytest.raises(InputError, match="size=0"):
         Grandchild(size=0)
+
+
+def test_ids_that_a_spreadsheet_made_decimal_are_found_in_either_form():
+    data = recnb.read(pd.DataFrame({"user": [0.0, 1.0], "item": ["a", "b"]}))
+    assert data.user_rows([0.0, "1.0", 0]).tolist() == [0, 1, 0]

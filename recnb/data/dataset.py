@@ -215,6 +215,9 @@ def _positions(known: pd.Index, ids: Any, kind: str) -> np.ndarray:
     """Matrix positions of one id or many. Ids are text, so 196 and "196" are the same."""
     asked = [str(each) for each in (ids if is_many(ids) else [ids])]
     positions = known.get_indexer(asked)
+    if (positions < 0).any():  # the reader stores a spreadsheet's 12.0 as "12"
+        whole = known.get_indexer([each.removesuffix(".0") for each in asked])
+        positions = np.where(positions < 0, whole, positions)
     if (positions < 0).any():
         raise InputError(f"There is no {kind} {asked[positions.argmin()]!r} in this data")
     return positions

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
+from recnb.compiled.products import sparse_times_dense
 from recnb.compiled.sparse_products import add, add_sparse_product, dense_times_sparse
 from recnb.data.dataset import Dataset
 from recnb.machine import map_blocks, require_memory, rows_per_block
@@ -75,7 +76,7 @@ class Regression:
             XP = dense_times_sparse((self._in_Z[rows] - lone @ self._A.T) @ self._Q, self._A)
             add(XP, lone / self._L)
         else:
-            XP = given @ self._P
+            XP = sparse_times_dense(given, self._P)
         XP /= -self._diagonal
         add(XP, given)
         # Single precision drops the rounding noise that would part items with equal columns.
