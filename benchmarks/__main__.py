@@ -9,7 +9,7 @@ import numba
 
 from benchmarks import hardware, print_heading, print_row
 
-PEERS = ["cornac", "implicit", "myfm", "pandas", "scikit-network", "scikit-surprise"]
+PEERS = ["cornac", "implicit", "myfm", "pandas", "scikit-network", "scikit-surprise", "similaripy"]
 
 
 def main() -> int:
@@ -18,9 +18,9 @@ def main() -> int:
     except PackageNotFoundError as error:
         sys.exit(f'{error.name} is missing. Install the peers: pip install -e ".[peers]"')
     # Only now, since kernels choose a cache at import.
-    from benchmarks import demo, ranking, rating, top_lists
+    from benchmarks import demo, neighbours, ranking, rating, top_lists
 
-    races = ranking.RACES | rating.RACES | demo.RACES | top_lists.RACES
+    races = ranking.RACES | neighbours.RACES | rating.RACES | demo.RACES | top_lists.RACES
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(races)}; all by default")
     parser.add_argument("--repeats", type=int, default=3, help="runs behind each median")
