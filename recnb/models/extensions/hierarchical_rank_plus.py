@@ -62,7 +62,7 @@ class HierarchicalRankPlus(Ranker):
         train = replace(train, values=train.values - min(0, train.scale[0]))  # as the walk needs
         # What is too large is decided once, so that both fits of the signals give the same ones.
         can_walk = len(train.items) <= _LARGEST_SQUARE or not repays_storing(train)
-        rows = np.sum(train.user_counts > 1) + sum(A.shape[1] for A in self._blocks(train))
+        rows = int(np.sum(train.user_counts > 1)) + sum(A.shape[1] for A in self._blocks(train))
         can_regress = min(rows, len(train.items)) <= _LARGEST_SQUARE
         chosen = replace(
             self, walk=self.walk and can_walk, regression=self.regression and can_regress
