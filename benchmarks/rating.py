@@ -112,6 +112,15 @@ def read() -> Iterator[Race]:
             target=1 / 1.5,
             judge=judge,
         )
+        quoted = Path(folder, "quoted.csv")
+        csv.write_csv(table, quoted, csv.WriteOptions(quoting_style="all_valid"))
+        yield Race(
+            "Read 10 million ratings, every cell quoted",
+            {"recnb.read": Side(partial(recnb.read, quoted), arrays)},
+            {"recnb.read, with no quotes": Side(partial(recnb.read, path), arrays)},
+            target=1 / 2,
+            judge=judge,
+        )
 
 
 RACES = {"svdpp": svdpp, "gibbs": gibbs, "read": read}
