@@ -82,6 +82,14 @@ def test_ml_content_and_lastfm(real):
     assert (music.trust != music.trust.T).nnz == 0
 
 
+def test_ciao_dvd(real):
+    data = real("ciao-dvd")
+    assert (data.scale, data.blocks.shape[1], data.trust.nnz) == ((1, 5), 17, 40_133)
+    assert data.ratings["time"].dt.year.agg(["min", "max"]).tolist() == [2000, 2013]
+    core = data.filtered(min_rating=4, core=5)
+    assert (len(core), core.shape) == (17_244, (1_315, 1_372))
+
+
 def test_a_misspelt_name_gets_a_suggestion():
     with pytest.raises(InputError, match="Did you mean 'ml-100k'"):
         recnb.load("ml100k")

@@ -377,11 +377,14 @@ def dates(data):
     return [str(time) for time in data.times.astype("datetime64[s]")]
 
 
-def test_six_columns_are_refused_with_the_lines_that_settle_them(settle):
-    content = lines(lambda u, i, k: f"{u},{i},{i % 4 + 1},{900 + k},{k % 5 + 1},2012-03-{u:02}")
+@pytest.mark.parametrize("genres", [4, 1])  # a file sorted by genre starts with one alone
+def test_six_columns_are_refused_with_the_lines_that_settle_them(settle, genres):
+    content = lines(
+        lambda u, i, k: f"{u},{i},{i % genres + 1},{900 + k},{k % 5 + 1},2012-03-{u:02}"
+    )
     data = settle("0: '1', 1: '100', 2: '1', 3: '900', 4: '1', 5: '2012", ratings_txt=content)
     assert list(data.values) == [1, 2, 3, 4, 5] * 8 and dates(data)[-1] == "2012-03-08T00:00:00"
-    assert members(data, "blocks") == {(str(i), str(i % 4 + 1)) for i in range(100, 113)}
+    assert members(data, "blocks") == {(str(i), str(i % genres + 1)) for i in range(100, 113)}
 
 
 @pytest.mark.parametrize(

@@ -313,7 +313,7 @@ def _likely_roles(
         if not items.is_distinct and (len(values) > len(fixed) or not table[0].name):
             values = [each for each in values if each not in fixed]
             whole = [each for each in fixed if all(map(float.is_integer, each.numbers))]
-            take("block", [each for each in whole if len(set(each.cells)) > 1 and not each.name])
+            take("block", [each for each in whole if any(each.numbers) and not each.name])
         # Places on a map are no ratings.
         values = [each for each in values if not re.search(r"\.\d{5}", each.cells[0]) or each.name]
     values.sort(

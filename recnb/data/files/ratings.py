@@ -42,7 +42,8 @@ def refuse_overlap(table: pd.DataFrame, names: tuple[str, str]) -> None:
         raise InputError(
             f"{len(np.unique(pairs[is_shared])):,} pair(s) are in both {names[0]} and {names[1]}, "
             f"such as user {users.iloc[at]!r} with item {items.iloc[at]!r}. "
-            "Remove them from one of the two."
+            "Remove them from one of the two. (If a folder's test file is no part of a split, "
+            "write `file = false` under [test] in its dataset.toml.)"
         )
 
 

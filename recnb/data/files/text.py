@@ -224,14 +224,12 @@ def _parse(content: pa.Buffer, shape: Shape, **quoting: Any) -> list[pd.DataFram
                 check_utf8=False, column_types=types, include_columns=list(types), null_values=[""]
             ),
         )
-        # A copy is a third smaller, as the parser leaves room to spare.
-        cells = {
-            int(at): pa.chunked_array([pa.concat_arrays([each]) for each in column.chunks], kind)
-            for at, column, kind in zip(table.column_names, table, table.schema.types, strict=True)
-        }
-        return pd.DataFrame(
-            {at: pd.arrays.ArrowExtensionArray(each) for at, each in cells.items()}, copy=False
-        )
+        cells = {int(at): table[at] for at in table.column_names}
+        for at, column in cells.items():
+            if column.num_chunks == 1:  # a copy of a slice drops the room that the parser spared
+                column = pa.concat_arrays(column.chunks)
+            cells[at] = pd.arrays.ArrowExtensionArray(column)
+        return pd.DataFrame(cells, copy=False)
 
     parts = [read(content, shape.usual)]
     for length, rows in odd_rows.items():
