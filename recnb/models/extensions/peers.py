@@ -1,116 +1,78 @@
-"""The routes from a user to their peers, which `SOCCFPlus` mixes, walked by a batch at once.
-
-A table has a row for each user or item, and a column for each member of the batch.
-"""
+"""The routes from a user to their peers, which `SOCCFPlus` mixes."""
 
 import numpy as np
 from scipy import sparse
 
-from recnb.compiled.products import Layout, add_product, layout
-from recnb.compiled.vectors import LANES, aligned_zeros, registers
+from recnb.compiled.products import Layout, layout
 from recnb.data.dataset import Dataset
 from recnb.features.similarity import row_scaled
 from recnb.machine import kernel
 
-ROUTES = ["anybody", "co-raters", "close co-raters", "far co-raters", "friends", "friends' friends"]
-BATCH = 32
-
-_WIDTH = registers(BATCH // LANES)
+ROUTES = ["anybody", "co-raters", "close co-raters", "friends", "friends' friends"]
+MOST_ONWARD = 300  # users that one item or one friend leads to, which bounds the work for a user
 
 
-def step(matrix: Layout, table: np.ndarray) -> np.ndarray:
-    """matrix @ table"""
-    product = aligned_zeros(len(matrix[0]) - 1, BATCH)
-    add_product(matrix, table, product, _WIDTH)
-    return product
+class Peers:
+    """The steps between the users and items of one training part."""
+
+    def __init__(self, train: Dataset, links: sparse.csr_array, seed: int) -> None:
+        is_active = train.user_counts > 0
+        order = np.random.default_rng(seed).permutation(np.flatnonzero(is_active))
+        self._rated = train.binary.astype(float)
+        self._raters = row_scaled(_first_users(self._rated.T, order))
+        self._rarities = self._raters.sqrt()
+        self._links = links.astype(float)
+        self._friends = sparse.csr_array(self._links * is_active)
+        self._their_friends = row_scaled(_first_users(self._links, order))
+        items = row_scaled(self._rated)
+        self._items = layout(items)
+        self.anybody = (items.sum(axis=0) / is_active.sum()).astype(np.float32)
+
+    def of(self, rows: np.ndarray) -> list[sparse.csr_array]:
+        """For each route but "anybody", the chance that it leads each of `rows` to each user."""
+        rated = self._rated[rows]
+        co_raters, overlaps = rated @ self._raters, rated @ self._rarities
+        overlaps.data **= 3
+        routes = co_raters, overlaps, self._friends[rows], self._links[rows] @ self._their_friends
+        for route in routes:
+            _share_among_others(route.indptr, route.indices, route.data, rows)
+        return list(routes)
+
+    def add_items(self, peers: sparse.csr_array, out: np.ndarray) -> None:
+        """Add to `out` the chance of each item, if one of a peer's items is picked at random."""
+        _add_product(layout(peers), self._items, out)
 
 
-class Walks:
-    """The steps between users and items of one training part."""
-
-    def __init__(self, train: Dataset, links: sparse.csr_array) -> None:
-        self._is_active = train.user_counts > 0
-        # An item with one rater leads to nobody else. Rows of like length are quicker in a row.
-        kept = np.argsort(train.item_counts, kind="stable")[(train.item_counts < 2).sum() :]
-        items, friends = row_scaled(train.binary), row_scaled(links)
-        shared, raters = items[:, kept], row_scaled(train.binary.T.tocsr()[kept])
-        self.to_items = items.T.tocsr()
-        self.last_step = layout(self.to_items)
-        self._onward = layout(shared.T), layout(raters.T)
-        self._by_items = layout(shared), layout(raters)
-        self._to_friends = layout(sparse.eye_array(links.shape[0])), layout(friends)
-        self._by_friends = layout(friends), layout(friends)
-
-    def peers(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Each user's chance of being the peer of each of `rows`, whose routes have `weights`."""
-        padding = (0, 0), (0, BATCH - len(rows))
-        weight = dict(zip(ROUTES, np.pad(weights.T, padding).astype(np.float32, "C"), strict=True))
-        peers, first_peers = (aligned_zeros(len(self._is_active), BATCH) for _ in range(2))
-        peers += weight["anybody"] / np.float32(self._is_active.sum())
-        never = np.zeros(BATCH, np.float32)
-        for steps, *shares in [
-            (self._by_items, *(weight[name] for name in ROUTES[1:4])),
-            (self._to_friends, weight["friends"], never, never),
-            (self._by_friends, weight["friends' friends"], never, never),
-        ]:
-            _reach(*steps, rows, *shares, self._is_active, peers, first_peers)
-        if weight["far co-raters"].any():
-            add_product(self._onward[1], step(self._onward[0], first_peers), peers, _WIDTH)
-        return peers
+def _first_users(matrix: sparse.sparray, order: np.ndarray) -> sparse.csr_array:
+    """A matrix whose columns are users, with each row cut to its first MOST_ONWARD in `order`."""
+    ranked = sparse.csr_array(matrix)[:, order].sorted_indices().tocoo()
+    kept = np.arange(ranked.nnz) - np.searchsorted(ranked.row, ranked.row) < MOST_ONWARD
+    places = ranked.row[kept], order[ranked.col[kept]].astype(ranked.row.dtype)
+    return sparse.csr_array((ranked.data[kept], places), matrix.shape)
 
 
 @kernel()
-def transpose(table: np.ndarray, out: np.ndarray) -> None:
-    """The first columns of the table, as the rows of `out`. NumPy's copy would miss the cache."""
-    for start in range(0, len(table), 64):
-        for member in range(len(out)):
-            for row in range(np.uint64(start), np.uint64(min(start + 64, len(table)))):
-                out[member, row] = table[row, member]
-
-
-@kernel()
-def _reach(
-    first: Layout,
-    second: Layout,
-    rows: np.ndarray,
-    plain: np.ndarray,
-    close: np.ndarray,
-    far: np.ndarray,
-    is_active: np.ndarray,
-    peers: np.ndarray,
-    first_peers: np.ndarray,
+def _share_among_others(
+    starts: np.ndarray, peers: np.ndarray, weights: np.ndarray, users: np.ndarray
 ) -> None:
-    """Walk two steps from each row, and share three weights among the other active users reached.
+    """Give each user no weight as their own peer, and scale the others' to a sum of 1."""
+    for row, user in enumerate(users):
+        total = 0.0
+        for k in range(starts[row], starts[row + 1]):
+            if peers[k] == user:
+                weights[k] = 0
+            total += weights[k]
+        if total > 0:
+            for k in range(starts[row], starts[row + 1]):
+                weights[k] /= total
 
-    Each step is uniform over its targets. `plain` and `far` follow the walk's chances, and go to
-    `peers` and `first_peers`. `close` follows (sum of the second step's chance^1/2)^3.
-    """
-    (starts, middles, _), (ends, targets, _) = first, second
-    sums, reached = np.zeros((len(peers), 2)), np.empty(len(peers) + 1, dtype=np.uint32)
-    for member, row in enumerate(rows):
-        if plain[member] + close[member] + far[member] == 0:
-            continue
-        count = np.uint64(0)
-        for middle in middles[starts[row] : starts[row + 1]]:
-            onward = targets[ends[middle] : ends[middle + 1]]
-            chance = 1 / len(onward)
-            root = np.sqrt(chance)
-            for peer in onward:
-                reached[count] = peer
-                count += np.uint64(sums[peer, 0] == 0)
-                sums[peer, 0] += chance
-                sums[peer, 1] += root
-        chances = cubes = 1e-300
-        for peer in reached[:count]:
-            counts = is_active[peer] and peer != row
-            sums[peer, 0], sums[peer, 1] = counts * sums[peer, 0], counts * sums[peer, 1] ** 3
-            chances, cubes = chances + sums[peer, 0], cubes + sums[peer, 1]
-        of_plain, of_close, of_far = (
-            plain[member] / chances,
-            close[member] / cubes,
-            far[member] / chances,
-        )
-        for peer in reached[:count]:
-            peers[peer, member] += of_plain * sums[peer, 0] + of_close * sums[peer, 1]
-            first_peers[peer, member] += of_far * sums[peer, 0]
-            sums[peer, 0] = sums[peer, 1] = 0
+
+@kernel()
+def _add_product(left: Layout, right: Layout, out: np.ndarray) -> None:
+    """out += left @ right. SciPy would build a sparse result first, which takes far longer."""
+    (starts, middles, weights), (ends, columns, values) = left, right
+    for row in range(len(out)):
+        for k in range(starts[row], starts[row + 1]):
+            middle, weight = middles[k], weights[k]
+            for place in range(ends[middle], ends[middle + 1]):
+                out[row, columns[place]] += weight * values[place]
