@@ -40,9 +40,18 @@ def is_by_time(run):
     return read_record(run)["parameters"]["split"] == "time"
 
 
+def is_kept_back(run):
+    return read_record(run)["parameters"]["dataset"] == KEPT_BACK
+
+
 def label(run):
-    name = read_record(run)["parameters"]["dataset"]
-    return f"`{name}`, by time" if is_by_time(run) else f"`{name}`"
+    parameters = read_record(run)["parameters"]
+    notes = [f"`{parameters['dataset']}`"]
+    if parameters["core"]:
+        notes.append(f"{parameters['core']}-core")
+    if is_by_time(run):
+        notes.append("by time")
+    return ", ".join(notes)
 
 
 def claims_of(run):
@@ -95,12 +104,12 @@ def headlines(figures):
         lines.append(f"- **{PAPERS[notebook]}.** {' '.join(said)}")
     tests = against_the_best([run for run in find_runs(figures) if not is_by_time(run)])
     tests = tests[~tests.metric.isin(["auc", "macro_doa"])]  # these pay for unseen items
-    is_kept_back = tests.run.map(lambda run: run.name == KEPT_BACK)
+    is_new = tests.run.map(is_kept_back)
     lines.append(
         "- **Our three models** meet the best tuned rival on each data set and metric. On the data "
-        f"that they were designed on, they are {score(tests[~is_kept_back])} of those tests. On "
+        f"that they were designed on, they are {score(tests[~is_new])} of those tests. On "
         f"`{KEPT_BACK}`, which was kept back until they were frozen, they are "
-        f"{score(tests[is_kept_back])}."
+        f"{score(tests[is_new])}."
     )
     return "\n".join(lines)
 
@@ -156,7 +165,7 @@ def page(figures):
     ]
     for notebook, title in PAPERS.items():
         own = [run for run in runs if run.parent.name == notebook and not is_by_time(run)]
-        parts += [f"## {title}", verdict_table(sorted(own, key=lambda run: run.name == KEPT_BACK))]
+        parts += [f"## {title}", verdict_table(sorted(own, key=is_kept_back))]
     parts += [
         "## Our models",
         "Every rival is tuned for the metric of its row. The test is paired on users. Plain AUC "

@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+import recnb
 from recnb import metrics, models, splits
 from recnb.errors import CannotRun, Diverged, InputError
 from recnb.models import storage
