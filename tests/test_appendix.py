@@ -198,7 +198,7 @@ def test_every_model_has_a_definition_and_its_sources():
     classes = {name: getattr(models, name) for name in models.__all__ if name[0].isupper()}
     concrete = {name for name, kind in classes.items() if issubclass(kind, models.Model)}
     defined = methods.definitions()
-    assert concrete - {"Model", "Ranker", "Predictor", "PopularTies"} == set(defined)
+    assert concrete - {"Model", "Ranker", "Predictor"} == set(defined)
     for place, each in enumerate(defined.values()):
         assert each.predicts == issubclass(classes[each.name], models.Predictor)
         assert set(each.after) <= set(list(defined)[:place]) and each.equations

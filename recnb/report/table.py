@@ -13,7 +13,7 @@ from recnb.report.text import as_csv
 # that a column's padding takes.
 SCREEN = 104
 PADDING = 2
-LONG_WORD = 20  # characters, past which a word may break on screen
+LONG_WORD = 24  # characters, past which a word may break on screen
 
 
 class Column(NamedTuple):

@@ -1,7 +1,7 @@
 """What the plots share: panels, an axis of settings, an axis of effects, and lines kept apart."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil, floor, isfinite, log10
 from numbers import Real
@@ -17,7 +17,7 @@ from matplotlib.transforms import ScaledTranslation, Transform
 from recnb.report.palette import Look
 from recnb.report.text import plain, title
 
-DASHES = ["solid", (0, (4, 3)), (0, (1, 2)), (0, (5, 2, 1, 2)), (0, (2, 4))]
+DASHES: list[Any] = ["solid", (0, (4, 3)), (0, (1, 2)), (0, (5, 2, 1, 2)), (0, (2, 4))]
 
 
 def grid(figure: Figure, count: int, columns: int, height: float) -> list[Axes]:
@@ -94,7 +94,8 @@ class Setting:
                 label = label if "log" in label else f"{label} (log scale)"
         axes.set_xticks(list(places.values()), [textwrap.fill(text, 12) for text in places])
         axes.xaxis.set_minor_locator(NullLocator())
-        axes.set_xlabel(label)
+        cell = axes.get_subplotspec()
+        axes.set_xlabel(textwrap.fill(label, 54 // cell.get_gridspec().ncols if cell else 54))
         scale = axes.xaxis.get_transform()
         ends = scale.transform([min(places.values(), default=0), max(places.values(), default=0)])
         margin = 0.07 * (np.ptp(ends) or 1)
@@ -126,19 +127,27 @@ def dodged(axes: Axes, number: int, count: int) -> Transform:
     return axes.transData + ScaledTranslation(points / 72, 0, axes.figure.dpi_scale_trans)
 
 
-def dashes(lines: Sequence[pd.Series], near: float) -> list[Any]:
-    """A style for each line: dashed if it runs along an earlier one, which then shows through.
+def own_dashes(style: Mapping[str, Look]) -> dict[str, int]:
+    """For each label, its place in DASHES. Those of one colour, such as variants, differ in it."""
+    colours = [colour for colour, _ in style.values()]
+    return {label: colours[:k].count(colours[k]) % len(DASHES) for k, label in enumerate(style)}
+
+
+def dashes(lines: Sequence[pd.Series], own: Sequence[int], near: float) -> list[Any]:
+    """A style for each line: its `own`, or another if that would hide an earlier line.
 
     Each line is its heights by place. Two run together if within `near` at two places in a row.
     """
     chosen: list[int] = []
-    for line in lines:
+    for line, wanted in zip(lines, own, strict=True):
         taken = set()
         for other, style in zip(lines, chosen, strict=False):
             is_near = ((line - other).abs() < near).to_numpy()
             if (is_near[1:] & is_near[:-1]).any():
                 taken.add(style)
-        chosen.append(min(set(range(len(lines))) - taken))
+        while wanted in taken:
+            wanted += 1
+        chosen.append(wanted)
     return [DASHES[style % len(DASHES)] for style in chosen]
 
 
@@ -157,7 +166,7 @@ def effect_axis(axes: Axes, side: str, effects: pd.DataFrame, smallest: float = 
     # An effect needs no finer scale than its own interval, or than the smallest that matters.
     sizes = effects[["effect", "low", "high"]].abs().max(axis=1).clip(lower=smallest)
     sizes = sizes[sizes > 0]
-    is_log = bool(sizes.max() > 20 * sizes.quantile(0.2))
+    is_log = bool(sizes.max() > 8 * sizes.quantile(0.2))
     if is_log:
         first = floor(log10(max(sizes.quantile(0.2), sizes.max() / 1000)) + 1e-9)
         set_scale("symlog", linthresh=10.0**first, linscale=0.9)

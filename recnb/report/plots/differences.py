@@ -16,6 +16,7 @@ from recnb.report import canvas, frames
 from recnb.report.frames import Metrics
 from recnb.report.palette import Look, looks
 from recnb.report.plots.axes import (
+    DASHES,
     Setting,
     dashes,
     dodged,
@@ -23,6 +24,7 @@ from recnb.report.plots.axes import (
     grid_of_lines,
     grid_of_rows,
     keywords,
+    own_dashes,
     panel_title,
 )
 from recnb.report.text import MISSING, joined, plain
@@ -121,6 +123,11 @@ def _lines(
     x: Setting,
 ) -> bool:
     style = looks(tests.label, styles)
+    methods = dict(zip(tests.label, tests.series, strict=True))
+    if len(set(methods.values())) == len(methods):  # each line can have its method's look
+        known = looks(methods.values(), styles)
+        style = {label: known[method] for label, method in methods.items()}
+    usual = own_dashes(style)
     values = [value for value in tests[x.name] if plain(value) != MISSING]
     grid = grid_of_lines(figure, len(wanted), frames.levels(tests, x.name))
     is_log = False
@@ -136,7 +143,8 @@ def _lines(
         heights = [
             pd.Series(scale.transform(c.effect.to_numpy()), c.place) for c in curves.values()
         ]
-        patterns = dashes(heights, near=0.02 * np.ptp(scale.transform(axes.get_ylim())))
+        near = 0.02 * np.ptp(scale.transform(axes.get_ylim()))
+        patterns = dashes(heights, list(usual.values()), near)
         for number, (label, own) in enumerate(curves.items()):
             look = keywords(style[label]) | {"transform": dodged(axes, number, len(curves))}
             line: dict[str, Any] = {"color": look["color"], "transform": look["transform"]}
@@ -144,7 +152,10 @@ def _lines(
             axes.vlines(own.place, own.low, own.high, linewidth=1, **line)
             for is_tie, points in own.groupby(own.outcome == "tie"):
                 _markers(axes, points.place, points.effect, is_tie, look)
-    handles = {label: Line2D([], [], **keywords(look)) for label, look in style.items()}
+    handles = {
+        label: Line2D([], [], linestyle=DASHES[usual[label]], **keywords(look))
+        for label, look in style.items()
+    }
     if " − " in tests.label[0]:
         canvas.legend(figure, handles)
     else:

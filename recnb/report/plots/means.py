@@ -22,6 +22,7 @@ from recnb.report.plots.axes import (
     grid_of_lines,
     grid_of_rows,
     keywords,
+    own_dashes,
     panel_title,
 )
 from recnb.report.text import MISSING, fixed, joined
@@ -75,7 +76,8 @@ def _draw_lines(
     heights = [own.set_index("place")["mean"].sort_index() for own in curves.values()]
     # Panels share one legend, so a dash that only this panel needs is left out of it.
     handles, written = {}, Counter[bool]()
-    patterns = dashes(heights, near=0.02 * (high - low))
+    usual = own_dashes({label: style[label] for label in curves})
+    patterns = dashes(heights, list(usual.values()), near=0.02 * (high - low))
     for number, (label, own) in enumerate(curves.items()):
         own, look = own.sort_values("place"), keywords(style[label])
         shifted = dodged(axes, number, len(curves))
@@ -86,7 +88,7 @@ def _draw_lines(
             if len(off):
                 spots = (axes.transScale + axes.transLimits).transform(off[["place", "mean"]])[:, 0]
                 _write_at_edge(axes, spots, is_above, _span(off["mean"], metric), look, written)
-        handles[label] = Line2D([], [], **look)
+        handles[label] = Line2D([], [], linestyle=DASHES[usual[label]], **look)
     flats = here[here.place.isna()].drop_duplicates("label")
     for number, flat in enumerate(flats.to_dict("records")):
         mean, spread = flat["mean"], flat["sd"]
@@ -122,7 +124,11 @@ def _write_at_edge(
     `written` counts the lines of text that each edge has so far.
     """
     edge = float(is_above)
-    on_edge = look | {"transform": axes.transAxes, "linestyle": "none", "clip_on": False}
+    on_edge: dict[str, Any] = look | {
+        "transform": axes.transAxes,
+        "linestyle": "none",
+        "clip_on": False,
+    }
     axes.plot(spots, [edge] * len(spots), in_layout=False, **on_edge)
     spot, inward = float(np.mean(spots)), 10 + 10 * written[is_above]
     written[is_above] += 1
@@ -188,12 +194,16 @@ def _limits(
     Those lie past Tukey's fences on the worse side: one on the better side is the finding. A
     reference line is left out on either side, if it is half the curves' range away from them.
     """
-    means = here["mean"]
+    means, labels = here["mean"], here.label
     if clip and len(here) >= 4:
         near = 5 * metric.smallest_effect
         lower, upper = means.quantile([0.25, 0.75])
         reach = max(1.5 * (upper - lower), near)
         is_far = means < lower - reach if metric.higher_is_better else means > upper + reach
+        # A whole curve can hold so many of the means that it moves the fences.
+        behind = (means.median() - means) * (1 if metric.higher_is_better else -1)
+        is_behind = behind > max(5 * behind.abs().median(), near)
+        is_far |= is_behind.groupby(here.label).transform("all")
         curves = means.mask(is_reference | is_far)
         reach = max(0.5 * (curves.max() - curves.min()), near)
         if curves.notna().any():
@@ -201,9 +211,13 @@ def _limits(
         if np.ptp(means[~is_far]) < 0.65 * np.ptp(means):
             here = here[~is_far]
     low, high = (here["mean"] - here.sd).min(), (here["mean"] + here.sd).max()
-    margin = 0.08 if len(here) == len(means) else 0.2  # room for the values at the edge
-    margin = max(margin * (high - low), metric.smallest_effect / 2, 1e-9)
-    return low - margin, high + margin
+    margins = []
+    for is_off in (means < low, means > high):
+        written = min(labels[is_off].nunique(), 3)  # lines of text at that edge
+        margins.append(
+            max((0.08 + 0.11 * written) * (high - low), metric.smallest_effect / 2, 1e-9)
+        )
+    return low - margins[0], high + margins[1]
 
 
 def _spread(summary: pd.DataFrame, shapes: str) -> str:
