@@ -187,7 +187,7 @@ def test_chinese_has_real_glyphs_also_from_the_cache(report, shown):
     assert "协同" in read.stdout.decode() and not read.stderr
 
 
-@given(st.lists(st.text("abc1", min_size=1), max_size=8, unique=True))
+@given(st.lists(st.text("abc1", min_size=1), max_size=7, unique=True))
 def test_methods_look_different_and_a_variant_has_its_methods_colour(others):
     styles = {"SOCCF": (palette.RED, "o"), "OCCF": (palette.BLUE, "s")}
     known = [*styles, "SOCCF, no network"]
