@@ -308,6 +308,11 @@ def test_a_whole_folder(load, tmp_path):
     assert "Not read: readme.md" in notes and "1 self-loop" in notes and str(tmp_path) not in notes
 
 
+def test_ids_that_were_floats_can_be_asked_for_as_floats(load):
+    data = load(ratings_csv="0.0,a\n1.0,b\n")
+    assert list(data.user_rows([0.0, "1.0", 0])) == [0, 1, 0]
+
+
 def test_friends_that_pandas_saved_as_floats(load):
     data = load(ratings_csv=PLAIN, trust_csv="user,friend\n196,22.0\n22,\n")
     assert links(data) == {("196", "22")}
