@@ -207,3 +207,11 @@ def test_a_diverging_model_stops_the_run_and_writes_nothing(run, tmp_path):
     with pytest.raises(Diverged, match="OCCF.*learning_rate=1000"):
         run("soccf", experiments="comparison", extra_methods=[models.OCCF(learning_rate=1000)])
     assert not find_runs(tmp_path)
+
+
+@every_notebook
+def test_the_last_cell_saves_when_the_sections_before_it_were_skipped(name, run):
+    cells = [cell.source for cell in source_of(name).cells]
+    end = next(place for place, source in enumerate(cells) if "The set-up ends here" in source)
+    study = run(name, places=[*range(end + 1), len(cells) - 1])["study"]
+    assert set(read_record(study.save())["not_run"]) >= {"readings", "beyond"}

@@ -78,7 +78,8 @@ class _Outputs(pytest.Item):
                     output["data"] = self.displays[display]
             # nbval passes every output through `sanitize`, then compares with `!=`.
             cell.sanitize = lambda each: _Text(each, allowance) if isinstance(each, str) else each
-            if not cell.compare_outputs(cell.test_outputs, coalesce_streams(cell.cell.outputs)):
+            stored = list(filter(notebooks.is_lasting, cell.cell.outputs))
+            if not cell.compare_outputs(cell.test_outputs, coalesce_streams(stored)):
                 lines += ["Cell outputs differ:", cell.cell.source, *cell.comparison_traceback]
         if lines:
             pytest.fail("\n".join(lines), pytrace=False)

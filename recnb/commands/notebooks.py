@@ -149,11 +149,16 @@ def tidied(executed: NotebookNode, keep_injected: bool) -> NotebookNode:
     code = [cell for cell in notebook.cells if cell.get("execution_count")]
     for count, cell in enumerate(code, start=1):
         cell.execution_count = count
-        cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
+        cell.outputs = [output for output in cell.outputs if is_lasting(output)]
         for output in cell.outputs:
             if output.output_type == "execute_result":
                 output.execution_count = count
     return notebook
+
+
+def is_lasting(output: NotebookNode) -> bool:
+    """Whether an output is neither a spent progress bar nor a path shown in JupyterLab."""
+    return output.get("data") != {} and "recnb_local" not in output.get("metadata", {})
 
 
 def copy_packaged(folder: Path) -> Iterator[str]:

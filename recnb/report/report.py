@@ -355,8 +355,22 @@ class Report:
         """Paired `tests` in words: whom each method beats, ties with and loses to."""
         return sentences.of_tests(tests, _metrics(tests.metric))
 
+    def lead(self, experiment: str, method: str) -> Markdown:
+        """In words, how `method` did in an `experiment` against its closest rival by each metric.
+
+        Its own variants, named "method, something", and tests at a setting are left out.
+        """
+        tests = self.study.comparisons
+        tests = tests[(tests.experiment == experiment) & (tests.method == method)]
+        tests = tests[(tests.setting == "{}") & ~tests.against.str.startswith(f"{method},")]
+        if not len(tests):
+            raise CannotRun(f"the experiment {experiment!r} made no test of {method}")
+        return self.comparison(hardest(tests))
+
     def verdict(self, number: int | str) -> Markdown:
         """The verdict on claim `number`, as the words that follow "The claim"."""
+        if self.study.has_skipped_cells and str(number) not in set(self.study.claims.id):
+            raise CannotRun(f"the cell of claim {number} was not run")
         return sentences.of_verdict(self._claim(number))
 
     def tally(self) -> Markdown:

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from recnb.errors import CannotRun
+from recnb.errors import CannotRun, InputError
 from recnb.metrics import named
 from recnb.study.claims import Ruling, verdict
 from recnb.study.results import MethodAt, Results
@@ -29,14 +29,18 @@ def beats(
     The effect is the difference that decides, by the first metric: the least of those needed.
     """
     names, metrics = _listed(rivals), _listed(metrics or results.metrics[0])
-    results.require(method, metric=metrics[0])
+    results.only(names)  # refuses a misspelt name
+    for metric in metrics:
+        results.require(method, metric=metric)
+        if not named(metric).per_user:
+            raise CannotRun(f"{metric} has no value for each user, and so no test")
     # One loss settles the claim, even if another rival was too large to run.
     refused = [name for name in names if name not in [*results.methods, *results.left_out]]
     present = [name for name in names if name not in refused] or names
     results.require(*present, metric=metrics[0])
     tests = results.test([(method, name) for name in present], metrics)
     if not len(tests):
-        raise CannotRun(f"{metrics[0]} has no value for each user, and so no test")
+        raise CannotRun(f"{method} and its rivals were not measured at the same settings")
 
     wins = (tests.outcome == "better").groupby([tests.against, tests.metric], sort=False)
     found = verdict(won.sum() >= _needed(len(won), share) for _, won in wins)
@@ -114,7 +118,10 @@ def changes(
     The effect is the last less the first. With further settings, this must hold at each.
     """
     metric = metric or results.metrics[0]
-    results.require(method, metric=metric)
+    if outcome not in ("better", "worse"):
+        raise InputError(f'The outcome must be "better" or "worse", not {outcome!r}')
+    for value in values:
+        results.where(**{x: value}).require(method, metric=metric)
     if len(values) < 2:
         raise CannotRun(f"a change needs at least two values of {x}")
     whole = _pair(method, x, values[-1], values[0])

@@ -360,6 +360,16 @@ class Study:
         return claims.assign(decided_by=deciding).reset_index(drop=True)
 
     @property
+    def comparisons(self) -> pd.DataFrame:
+        """Every paired test, with any that only an earlier save of this run made."""
+        return self._saved().tables["comparisons"]
+
+    @property
+    def has_skipped_cells(self) -> bool:
+        """Whether the cells of some experiment were passed over."""
+        return any(not self._record.of(name) for name in self.experiments)
+
+    @property
     def readings(self) -> pd.DataFrame:
         """The verdict and the effect of each claim under each reading."""
         return self._saved().tables["readings"]

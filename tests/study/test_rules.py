@@ -3,7 +3,7 @@
 import pytest
 from studies import planted
 
-from recnb.errors import CannotRun
+from recnb.errors import CannotRun, InputError
 from recnb.study import rules
 
 YES, PARTLY, NO = "reproduced", "partly", "not reproduced"
@@ -107,3 +107,15 @@ def test_hardest_is_the_smallest_gain_for_each_metric():
     results = planted(means) + planted(means, "mae")
     tests = rules.hardest(results.test([("A", name) for name in "BCD"], ["auc", "mae"]))
     assert dict(zip(tests.metric, tests.against, strict=True)) == {"auc": "C", "mae": "D"}
+
+
+def test_a_slip_in_a_rule_is_never_a_verdict():
+    results = planted({"A": curve(0.7, 0.8, 0.9), "B": 0.95})
+    [x] = results.settings
+    with pytest.raises(InputError, match="no method 'Bb'"):
+        rules.beats(results, "A", ["B", "Bb"])
+    with pytest.raises(InputError, match="'beter'"):
+        rules.changes(results, "A", x, [0, 2], "beter")
+    for values in ([0, 7], [0, 7, 2]):
+        with pytest.raises(CannotRun, match="not measured"):
+            rules.changes(results, "A", x, values, "better")
