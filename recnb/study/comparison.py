@@ -156,4 +156,4 @@ def _usable(method: Tuned, outcome: Outcome) -> Any:
     overridden = {name for change in method.changes if not callable(change) for name in change}
     if not method.grid or overridden & method.grid.keys():
         raise outcome
-    return CannotRun(f"with the settings that tuning chose, {outcome}")
+    return CannotRun("it diverged with the settings that tuning chose")

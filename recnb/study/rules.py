@@ -27,17 +27,21 @@ def beats(
     """The method is better than each rival, by each metric, at this share of the settings.
 
     The effect is the difference that decides, by the first metric: the least of those needed.
+    With a share below 1, a setting at which either side could not run is left out.
     """
     names, metrics = _listed(rivals), _listed(metrics or results.metrics[0])
     results.only(names)  # refuses a misspelt name
     for metric in metrics:
-        results.require(method, metric=metric)
+        if share == 1 or method not in results.methods:
+            results.require(method, metric=metric)
         if not named(metric).per_user:
             raise CannotRun(f"{metric} has no value for each user, and so no test")
     # One loss settles the claim, even if another rival was too large to run.
     refused = [name for name in names if name not in [*results.methods, *results.left_out]]
     present = [name for name in names if name not in refused] or names
-    results.require(*present, metric=metrics[0])
+    for name in present:
+        if share == 1 or name not in results.methods:
+            results.require(name, metric=metrics[0])
     tests = results.test([(method, name) for name in present], metrics)
     if not len(tests):
         raise CannotRun(f"{method} and its rivals were not measured at the same settings")
