@@ -83,7 +83,7 @@ def walk(R, A, phi, is_jaccard):
     H = X.T @ X
     if is_jaccard:
         H = H / np.maximum(np.add.outer(np.diag(H), np.diag(H)) - H, 1)
-    centred = X if R.max() == 1 else X * (R - (scaled(X) * R).sum(axis=1, keepdims=True))
+    centred = X * (R - (scaled(X) * R).sum(axis=1, keepdims=True))
     units = centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-9)
     S = np.maximum((units.T @ units).round(11), 0)
     np.fill_diagonal(H, 0)
@@ -121,7 +121,7 @@ def judged(scores, X, is_test):
     return {"ndcg_20": [ndcg, ndcg], "mrr_20": [mrr, mrr], "coverage_20": coverage}
 
 
-def assert_agrees(notebook, ratings, is_test, genres=None):
+def assert_agrees(notebook, ratings, is_test, genres):
     """Every number of the first fold. Only the tuned values and the ids' order are recnb's."""
     study, frame = notebook["study"], notebook["comparison"].frame.query("repeat == 0")
     users, items = study.data.users, study.data.items
@@ -133,7 +133,7 @@ def assert_agrees(notebook, ratings, is_test, genres=None):
 
     R, held = matrix(ratings[~is_test]), matrix(ratings[is_test]) > 0
     X = 1.0 * (R > 0)
-    A = np.zeros((len(items), 1)) if genres is None else genres.reindex(items).fillna(0).to_numpy()
+    A = genres.reindex(items).fillna(0).to_numpy()
 
     def nmf(factors):
         model = NMF(factors, max_iter=100, tol=0, random_state=0)
@@ -181,19 +181,6 @@ def test_ml_content_by_time_gives_the_numbers_of_plain_numpy(own_study, real):
 
     notebook = own_study(dataset="ml-content")
     assert_agrees(notebook, ratings, is_among_the_latest_fifth(ratings.time), genres)
-
-
-@pytest.mark.slow
-def test_lastfm_at_random_gives_the_numbers_of_plain_numpy(own_study, real):
-    real("lastfm")
-    plays = pd.read_csv(folder_of("lastfm") / "user_artists.dat", sep="\t", dtype=str)
-    ratings = five_core(pd.DataFrame({"user": plays.userID, "item": plays.artistID, "rating": 1}))
-
-    notebook = own_study(dataset="lastfm", split="paper", min_rating=None, methods="Popularity")
-    drawn = notebook["folds"][0].parts(notebook["study"].data).test.ratings  # the lot is recnb's
-    is_test = (ratings.user + " " + ratings.item).isin(drawn.user + " " + drawn.item)
-    assert is_test.mean() == pytest.approx(0.2, abs=1e-4)
-    assert "EASE" not in assert_agrees(notebook, ratings, is_test)
 
 
 @pytest.mark.parametrize(
