@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import reprlib
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from typing import Any, ClassVar, Self, get_type_hints
@@ -47,7 +48,8 @@ class Configurable:
                 # A setting of several types fails once for each.
                 reasons = [each["msg"][0].lower() + each["msg"][1:] for each in error.errors()]
                 reason = ", or ".join(dict.fromkeys(reasons))
-                raise InputError(f"{type(self).__name__}: {name}={value!r}: {reason}") from None
+                shown = f"{type(self).__name__}: {name}={reprlib.repr(value)}"
+                raise InputError(f"{shown}: {reason}") from None
 
     def _own_settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _setting_names(type(self))}

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from recnb.study.jobs import Job, parts_of, spelled
 from recnb.study.methods import Settings, Tuned, values_to_try
 from recnb.study.readings import Reading
 from recnb.study.results import COLUMNS, Measurement, as_json
-from recnb.study.runner import Outcome
+from recnb.study.runner import Outcome, Runner
 from recnb.study.tuning import Request, Tuner
 
 Grouping = Callable[[Dataset, Dataset], Any]
@@ -88,6 +88,17 @@ class Comparison:
             raise InputError("Give at least one fold")
         if any((metric.kind == "agreement") != bool(self.after) for metric in self.metrics):
             raise InputError("Kendall's tau, and no other metric, needs a change given as `after`")
+
+    def try_plug_ins(self, runner: Runner, label: str) -> None:
+        """Fit once with each function or table that a reader gave, so that no search is wasted."""
+        fold, jobs = replace(self.folds[0], validating=True), {}
+        is_tuning = any(entry.method.grid for entry in self.entries)
+        for name, method, _ in self.entries if is_tuning and not self.after else []:
+            model = method.changed(method.model)
+            settings = model.get_settings().values()
+            if any(callable(each) or isinstance(each, pd.DataFrame) for each in settings):
+                jobs[name] = self._job(model, fold, self.metrics[0])
+        list(runner.run(jobs.values(), label))
 
     def measure(self, tuner: Tuner, label: str) -> tuple[list[Measurement], list[Settings]]:
         """The measurements, and a row for each value that tuning chose."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -132,10 +133,20 @@ class Variant:
             raise InputError(f"There is no method {self.of!r} here to make a variant of. {hint}")
         method = as_tuned(originals[self.of])
         if isinstance(subclass := self.change, type):
-            method = method.then(lambda model: subclass(**model.get_settings()))
+            method = method.then(partial(_as_instance_of, subclass))
         elif self.change:
             method = method.then(self.change)
         return method.but(**self.settings)
+
+
+def _as_instance_of(kind: type[Any], model: Model) -> Model:
+    """The model's settings in a subclass, inside any wrapper. A wrapper's class goes around it."""
+    settings = model.get_settings()
+    if issubclass(kind, type(model)):
+        return kind(**settings)
+    if isinstance(inner := settings.get("model"), Model):
+        return model.but(model=_as_instance_of(kind, inner))
+    return kind(model)
 
 
 Method = Model | Tuned | Variant

@@ -245,9 +245,9 @@ class Study:
         entries = [entry for entry in entries if entry.name not in left_out]
         if not entries:
             raise CannotRun("the parameter `methods` leaves out all of its methods")
-        found, rows = Comparison(entries, folds, chosen, groups, after).measure(
-            self._tuner, experiment
-        )
+        comparison = Comparison(entries, folds, chosen, groups, after)
+        comparison.try_plug_ins(self._tuner.runner, experiment)
+        found, rows = comparison.measure(self._tuner, experiment)
         tuned = [entry.method for entry in entries if entry.method.grid]
         aims = {tuned_for(metric, chosen).name for metric in chosen}
         results = Results(

@@ -156,3 +156,23 @@ def test_a_metric_that_is_defined_again_is_tuned_for_again(new_study):
         tuned = Tuned(models.PureSVD(), on="rarity", factors=[1, 40])
         chosen.append(study.model_for(tuned, FOLDS[0]).factors)
     assert chosen == [40, 1]
+
+
+def test_a_plug_in_of_the_wrong_shape_is_refused_before_any_search(new_study, fits):
+    methods = {"Walk": Tuned(models.HierarchicalRank())}
+    methods["Mine"] = Variant("Walk", H=lambda train: np.ones((2, 2)))
+    with pytest.raises(InputError, match="must give a matrix of shape"):
+        compared(new_study(), methods)
+    assert [job.model.H is not None for job in fits] == [True]
+
+
+def test_a_variants_class_goes_inside_a_wrapper_and_a_wrapper_around():
+    class Mine(models.EASE):
+        pass
+
+    methods = {"Bare": models.EASE(7), "Wrapped": models.PopularTies(models.EASE(7))}
+    for name, kind, inner in [("Wrapped", Mine, Mine), ("Bare", models.PopularTies, models.EASE)]:
+        method = Variant(name, kind).among(methods)
+        model = method.changed(method.model)
+        assert (type(model), type(model.model)) == (models.PopularTies, inner)
+        assert model.model.regularization == 7

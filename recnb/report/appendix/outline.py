@@ -25,15 +25,27 @@ RULES = (
     "values stand in columns of their own. Where a caption or a claim gives the number of a table "
     "or a figure, it is that of the original paper."
 )
-MEASURES = (
-    "The degree of agreement (DOA) is the share, in per cent, of pairs of a user's test item and "
-    "an item that the user does not have in which the test item ranks higher; a tie counts one "
-    "half. Macro-DOA averages the users, and micro-DOA pools the pairs. AUC is macro-DOA on a "
-    "scale from 0 to 1, and warm AUC leaves out the items that occur nowhere in training. "
-    "Recall@k is the share of a user's test items in their top k; NDCG@k also rewards a higher "
-    "place. Kendall's tau is 1 if two rankings agree on every pair. RMSE and MAE are the root "
-    "mean squared and the mean absolute error of predicted ratings, for which lower is better."
-)
+# Each is printed if a run has a metric whose name holds one of its words.
+MEASURES = {
+    "doa|auc": "The degree of agreement (DOA) is the share, in per cent, of pairs of a user's test "
+    "item and an item that the user does not have in which the test item ranks higher; a tie "
+    "counts one half. Macro-DOA averages the users, and micro-DOA pools the pairs.",
+    "auc": "AUC is macro-DOA on a scale from 0 to 1, and warm AUC leaves out the items that occur "
+    "nowhere in training.",
+    "recall": "Recall@k is the share of a user's test items that are in their top k.",
+    "^precision": "Precision@k is the share of a user's top k that are test items.",
+    "hit_rate": "The hit rate is the share of users with a test item in their top k.",
+    "ndcg": "NDCG@k counts a user's test items in their top k, the more the higher their place, "
+    "on a scale on which the best list has 1.",
+    "mrr": "MRR@k is the mean over users of one over the place of their first test item, or 0 if "
+    "that is not in the top k.",
+    "average_precision": "MAP@k averages the precision at each test item's place in the top k.",
+    "coverage": "Coverage@k is the share of the items that are in some user's top k.",
+    "novelty": "Novelty@k is higher the fewer training ratings the items of the top k have.",
+    "kendall_tau": "Kendall's tau is 1 if two rankings agree on every pair.",
+    "rmse|mae": "RMSE and MAE are the root mean squared and the mean absolute error of predicted "
+    "ratings, for which lower is better.",
+}
 NOTATION = (
     "R holds the training ratings, and X is 1 where a user has an item and otherwise 0. A ranker "
     "gives user u and item i a score s, and the highest comes first. U and V hold the vectors of "
@@ -98,7 +110,10 @@ def of_runs(runs: Sequence[Run], short: bool, exhibits: Sequence[str]) -> list[B
     names = [each["name"] for run in runs for each in run.exhibits]
     asked = matching(exhibits, names, "table or figure")
     blocks = list(_summary(runs))
-    blocks += [Section("Rules and measures", "sec:recnb:rules"), *map(Paragraph, [RULES, MEASURES])]
+    measured = pd.concat([run.results.metric for run in runs]).drop_duplicates()
+    measures = [text for words, text in MEASURES.items() if measured.str.contains(words).any()]
+    blocks.append(Section("Rules and measures", "sec:recnb:rules"))
+    blocks += [Paragraph(RULES), Paragraph(" ".join(measures))]
     if any(run.record["format"] == 1 for run in runs):
         blocks.append(Paragraph(FORMAT_1))
     shown: dict[tuple[Any, ...], Exhibit] = {}
