@@ -47,7 +47,7 @@ def _members(thing: Any) -> dict[Any, Any] | None:
 
 
 def _is_plain(thing: Any) -> bool:
-    return thing is None or isinstance(thing, bool | int | float | str)
+    return thing is None or isinstance(thing, bool | int | float | str | np.number)
 
 
 def _code_in(thing: Any) -> Iterator[Any]:
