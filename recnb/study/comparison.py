@@ -122,7 +122,7 @@ class Comparison:
             train, test, _ = parts_of(data, job.fold)
             for place in cells_of[job.recipe]:
                 _, entry, metric = cells[place]
-                evidence = _usable(entry.method, outcome)
+                evidence = _usable(entry.method, job, outcome, tuner.runner)
                 for group, masks in members.items():
                     if isinstance(evidence, CannotRun):
                         tallies[place, group] = evidence
@@ -160,11 +160,21 @@ class Comparison:
         return found
 
 
-def _usable(method: Tuned, outcome: Outcome) -> Any:
-    """A fit that diverges under tuned settings is a result. Otherwise it is the user's to mend."""
+def _usable(method: Tuned, job: Job, outcome: Outcome, runner: Runner) -> Any:
+    """A fit that diverges under tuned settings is a result. Otherwise it is the user's to mend.
+
+    Tuning favours a step at the brink, which another seed can tip over. That fit gets one more
+    try, at half the step.
+    """
     if not isinstance(outcome, Diverged):
         return outcome
     overridden = {name for change in method.changes if not callable(change) for name in change}
     if not method.grid or overridden & method.grid.keys():
         raise outcome
-    return CannotRun("it diverged with the settings that tuning chose")
+    if "learning_rate" in method.grid:
+        tuned: Any = getattr(job.model, "model", job.model)  # inside any wrapper
+        gentler = job.model.but(learning_rate=tuned.learning_rate / 2)
+        [(_, outcome)] = runner.run([replace(job, model=gentler)], "at half the step")
+    if isinstance(outcome, Diverged):
+        return CannotRun("it diverged with the settings that tuning chose")
+    return outcome

@@ -130,3 +130,18 @@ def test_divergence_loses_a_trial_but_stops_a_measurement(new_study):
     # The user did not choose a tuned value, so its failure is a result and not their mistake.
     results = compared(study, {"E": Tuned(Explodes(), b=[0, 5]).but(a=6)})
     assert "tuning chose" in results.summary().status[0]
+
+
+def test_a_tuned_step_that_diverges_in_the_final_fit_is_halved(new_study, sample):
+    @dataclass
+    class Brittle(models.Popularity):
+        learning_rate: float = 0.4
+
+        def learn(self, train):
+            if self.learning_rate > 0.3 and len(train) > 0.6 * len(sample):  # no trial has so many
+                raise Diverged("too steep")
+            super().learn(train)
+
+    methods = {"B": Tuned(Brittle(), learning_rate=[0.4]), "P": models.Popularity()}
+    results = compared(new_study(), methods)
+    assert results.mean("B") == results.mean("P")
