@@ -136,7 +136,7 @@ class Descent(Scaled):
     @property
     def item_factors(self) -> np.ndarray:
         """V, as items by factors. `similar_items` compares its rows."""
-        return self.V.values
+        return self.V.values  # type: ignore[attr-defined]  # each model's `start` sets V
 
     def predict_pairs(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         rows, columns = np.array(np.broadcast_arrays(rows, columns), dtype=np.int64)
