@@ -68,4 +68,5 @@ def test_the_readme_lists_every_page_and_the_manual_every_model():
 
 def test_the_findings_in_the_readme_are_those_of_the_committed_results():
     script = runpy.run_path(str(ROOT / "docs" / "findings.py"))
-    assert script["findings"](ROOT / "figures") in PAGES[0].read_text(encoding="utf-8")
+    assert script["headlines"](ROOT / "figures") in PAGES[0].read_text(encoding="utf-8")
+    assert script["page"](ROOT / "figures") == (ROOT / "docs" / "findings.md").read_text("utf-8")

@@ -204,8 +204,9 @@ def test_awkward_data_runs_to_the_end_with_no_published_value(name, case, run, t
 
 
 def test_a_diverging_model_stops_the_run_and_writes_nothing(run, tmp_path):
+    steep = {"Steep": models.OCCF(learning_rate=1000)}
     with pytest.raises(Diverged, match="OCCF.*learning_rate=1000"):
-        run("soccf", experiments="comparison", extra_methods=[models.OCCF(learning_rate=1000)])
+        run("soccf", experiments="comparison", extra_methods=steep)
     assert not find_runs(tmp_path)
 
 

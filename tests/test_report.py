@@ -179,6 +179,10 @@ def test_a_verdict_in_words_names_the_choice_that_decides(report):
     assert without_markup(report.verdict(1)) == (
         "depends on the reading: it holds in 2 of 4, and the choice that decides is “Metric”"
     )
+    with pytest.raises(CannotRun, match="claim 7 was not run"):  # its cell may have been skipped
+        report.verdict(7)
+    for name in report.study.experiments:
+        report.study.experiment(name)(lambda: None)
     with pytest.raises(InputError, match="no claim 7"):
         report.verdict(7)
 

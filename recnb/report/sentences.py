@@ -114,7 +114,7 @@ def of_verdict(claim: Any) -> Markdown:
     if claim.verdict == "depends":
         text = f"**depends** on the reading: it holds in {claim.holds} of {claim.readings}"
         if not claim.holds:
-            text = f"**depends** on the reading: it holds partly at best"
+            text = "**depends** on the reading: it holds partly at best"
         if choices := [f"“{each}”" for each in claim.decided_by]:
             if len(choices) > NAMED:
                 choices[NAMED - 1 :] = [f"{len(choices) - NAMED + 1} more"]

@@ -106,7 +106,8 @@ def test_a_placebo_has_exactly_the_originals_numbers_and_its_tuned_settings(
 
     values = results.frame.groupby("method").value.agg(list)
     assert values["Plugged"] == values["Subclass"] == values["Paper"] != values["Changed"]
-    assert sum(job.fold.validating for job in fits) == 2 * 2
+    # One search of two trials in each fold, after a first try of each plug-in.
+    assert sum(job.fold.validating for job in fits) == 2 * 2 + 2
     [name] = tuned.grid
     chosen = {(j.fold.repeat, getattr(j.model, name)) for j in fits if not j.fold.validating}
     assert chosen == set(zip(study.tuned.repeat, study.tuned.value, strict=True))

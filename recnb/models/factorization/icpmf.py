@@ -66,7 +66,7 @@ class ICPMF(CPMF):
         )
 
     def start(self, train: Dataset, ratings: Layout, random: np.random.Generator) -> "ICPMFLoss":
-        S = self.neighbour_weights(train)
+        S = self.neighbour_weights(train).sorted_indices()  # sums then round alike, from any source
         self._is_placed = (train.item_counts > 0) | (np.diff(S.indptr) > 0)
         cpmf = super().start(train, ratings, random)
         return ICPMFLoss(self, ratings, cpmf.Y, cpmf.W, layout(S))
