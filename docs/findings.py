@@ -40,6 +40,10 @@ def is_by_time(run):
     return read_record(run)["parameters"]["split"] == "time"
 
 
+def is_whole(run):
+    return read_record(run)["parameters"]["experiments"] == ["all"]
+
+
 def is_kept_back(run):
     return read_record(run)["parameters"]["dataset"] == KEPT_BACK
 
@@ -164,7 +168,7 @@ def page(figures):
         "run's `verdicts.csv` has the rule and the evidence.",
     ]
     for notebook, title in PAPERS.items():
-        own = [run for run in runs if run.parent.name == notebook and not is_by_time(run)]
+        own = [run for run in runs if run.parent.name == notebook and is_whole(run)]
         parts += [f"## {title}", verdict_table(sorted(own, key=is_kept_back))]
     parts += [
         "## Our models",

@@ -74,6 +74,11 @@ def _attempt(job: Job, data: Dataset) -> Outcome:
         return refusal.with_traceback(None)
 
 
+def _storable(outcome: Evidence | Diverged) -> Evidence:
+    """A divergence takes as long to find as a result. Refusals are quick, and are not kept."""
+    return {"diverged": np.array(str(outcome))} if isinstance(outcome, Diverged) else outcome
+
+
 def _on_worker(job: Job, source: _Packed | str, code: str) -> Outcome | None:
     """The outcome, or None if the notebook's own process must run the job.
 
@@ -145,7 +150,7 @@ class Runner:
         for job in {job.recipe: job for job in jobs}.values():
             key = job.key(self.data)
             if key and (stored := cache.load(key)):
-                yield job, stored
+                yield job, Diverged(str(stored["diverged"])) if "diverged" in stored else stored
             else:
                 missing.append(job)
         if not missing:
@@ -153,8 +158,8 @@ class Runner:
         with progress(label, len(missing)) as bar:
             for job, found in zip(missing, self._start(missing), strict=True):
                 outcome = _here(job, self.data) if found is None else found
-                if isinstance(outcome, dict) and (key := job.key(self.data)):
-                    cache.store(key, outcome)
+                if isinstance(outcome, dict | Diverged) and (key := job.key(self.data)):
+                    cache.store(key, _storable(outcome))
                 bar.update()
                 yield job, outcome
 

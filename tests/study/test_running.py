@@ -11,7 +11,7 @@ from studies import FOLDS, Noisy, compared
 
 import recnb
 from recnb import metrics, models
-from recnb.errors import InputError, RecnbError
+from recnb.errors import Diverged, InputError, RecnbError
 from recnb.study import Tuned, runner
 from recnb.study.code import code_digest
 from recnb.study.jobs import Job
@@ -152,3 +152,10 @@ def test_the_number_of_jobs_follows_the_memory(monkeypatch, sample):
     monkeypatch.setenv("RECNB_JOBS", "0")
     with pytest.raises(InputError, match="from 1 up"):
         jobs(large, 1)
+
+
+def test_a_divergence_is_cached_too(new_study, fits):
+    for _ in range(2):
+        with pytest.raises(Diverged, match="learning_rate=1000"):
+            compared(new_study(), {"O": models.OCCF(learning_rate=1000)}, folds=FOLDS[:1])
+    assert len(fits) == 1
