@@ -27,7 +27,6 @@ def search(
     margin: float,
     most: int | None = None,
     costly: Collection[int] = (),
-    climbs_again: bool = True,
 ) -> Generator[list[Point], None, Point]:
     """Yield batches of points for the caller to add to `scores`, and return the best.
 
@@ -37,7 +36,7 @@ def search(
     search short.
 
     The `costly` axes, such as a model's size, stay at `start` through all that. Then each is tried
-    whole, and if it `climbs_again`, the search ends with a climb along every axis.
+    whole, at the best point so far.
     """
     whole = [range(size) for size in sizes]
     if prod(sizes) <= SMALL_GRID or most:
@@ -51,8 +50,6 @@ def search(
         line = [(*point[:axis], index, *point[axis + 1 :]) for index in whole[axis]]
         if untried := [each for each in line if each not in scores]:
             yield untried
-    if costly and climbs_again:
-        yield from _climb(whole, scores, margin)
     return best(scores, margin)
 
 

@@ -39,7 +39,7 @@ class Request(NamedTuple):
 class _Search:
     """The trials of one method for one metric, on the validation part of one fold."""
 
-    def __init__(self, request: Request, model: Model, most: int | None, is_large: bool) -> None:
+    def __init__(self, request: Request, model: Model, most: int | None) -> None:
         self.name, self.method, self.fold, self.metric = request
         self.model = model
         usual = _USUAL_METRICS.get(self.metric.kind, [])
@@ -53,7 +53,7 @@ class _Search:
         sizes = [len(values) for values in grid.values()]
         costly = [axis for axis, name in enumerate(grid) if name in COSTLY]
         margin = self.metric.tolerance / 50
-        self._batches = search(sizes, start, self.scores, margin, most, costly, not is_large)
+        self._batches = search(sizes, start, self.scores, margin, most, costly)
 
     def settings(self, point: Point) -> Settings:
         grid = self.method.grid
@@ -162,7 +162,7 @@ class Tuner:
         if key not in searches:
             model = self.seeded(method.model, fold)
             request = Request(name, method, fold, metric)
-            searches[key] = _Search(request, model, self.most, self.tunes_once)
+            searches[key] = _Search(request, model, self.most)
         return searches[key]
 
     def _run(self, searches: list[_Search], label: str) -> None:
