@@ -40,12 +40,13 @@ def test_the_search_reaches_the_far_end_of_a_long_grid(optimum):
     assert len(scores) <= min(prod(sizes), 2 * sum(sizes))
 
 
-def test_a_costly_setting_is_varied_last_and_the_others_then_follow_it():
+def test_a_costly_setting_is_varied_last_at_the_best_of_the_others():
     def score(point):  # a larger size is better, and wants more of the other setting
         return point[0] - abs(point[1] - point[0] - 3) / 4
 
     best, scores = searched([6, 12], (0, 0), score, costly=[0])
-    assert best == (5, 8) and {size for size, _ in list(scores)[:12]} == {0}
+    assert best == (5, 3) and {size for size, _ in list(scores)[:12]} == {0}
+    assert len(scores) == 12 + 5
 
 
 def test_the_search_leaves_a_local_optimum_and_passes_trials_that_fail():
