@@ -30,7 +30,8 @@ class Run(NamedTuple):
         """What tells it from the notebook's other runs in the study: the data set, at least."""
         values = notebooks.parameters(self.notebook) | self.parameters
         listed = [name for each in notebooks.further_runs(self.notebook) for name in each]
-        names = [name for name in ["dataset", *listed] if name != "experiments"]  # only a part
+        parts = ("experiments", "methods")  # these choose a part of a run, and not another
+        names = [name for name in ["dataset", *listed] if name not in parts]
         return {name: str(values.get(name)) for name in names}
 
     @property
