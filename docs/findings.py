@@ -27,7 +27,7 @@ HEADLINES = {
     ],
     "soccf": [
         ("epinions", "1", "On Epinions, that the network helps at the paper's weight"),
-        ("epinions", "A", "That it helps at some weight"),
+        ("lastfm", "1", "On Last.fm, the same claim"),
     ],
 }
 
@@ -107,13 +107,15 @@ def headlines(figures):
         ]
         lines.append(f"- **{PAPERS[notebook]}.** {' '.join(said)}")
     tests = against_the_best([run for run in find_runs(figures) if not is_by_time(run)])
-    tests = tests[~tests.metric.isin(["auc", "macro_doa"])]  # these pay for unseen items
+    is_plain = tests.metric.isin(["auc", "macro_doa"])
+    plain, tests = tests[is_plain], tests[~is_plain]
     is_new = tests.run.map(is_kept_back)
     lines.append(
         "- **Our three models** meet the best tuned rival on each data set and metric. On the data "
         f"that they were designed on, they are {score(tests[~is_new])} of those tests. On "
         f"`{KEPT_BACK}`, which was kept back until they were frozen, they are "
-        f"{score(tests[is_new])}."
+        f"{score(tests[is_new])}. By plain AUC and DOA, which also pay for where a method puts "
+        f"items that it knows nothing of, they are {score(plain)}."
     )
     return "\n".join(lines)
 
