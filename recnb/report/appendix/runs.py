@@ -95,6 +95,11 @@ def _origin_last(caption: str) -> str:
     return f"{found[2]} (In the original paper: {found[1].lower()}.)" if found else caption
 
 
+def _has_other_parameters(folder: Path) -> bool:
+    """Such a run has a suffix to its folder's name, and follows the notebook's plain runs."""
+    return folder.name != Path(read_record(folder)["parameters"]["dataset"]).name
+
+
 def read_runs(dirs: Sequence[Path], wanted: Sequence[str]) -> list[Run]:
     """Each run in or under `dirs` once, or those `wanted`. The reader's own come last."""
     folders: dict[Path, None] = {}
@@ -102,6 +107,7 @@ def read_runs(dirs: Sequence[Path], wanted: Sequence[str]) -> list[Run]:
         found = find_runs(root)
         if not found and (place or len(dirs) == 1):  # the first may only be where to write
             raise InputError(f"There is no run in or under {root}. Make one with `recnb run`")
+        found.sort(key=lambda folder: (folder.parent, _has_other_parameters(folder)))
         folders |= dict.fromkeys(folder.resolve() for folder in found)
     runs: list[Run] = []
     for folder in folders:
