@@ -106,17 +106,18 @@ def headlines(figures):
             for run, claim, words in wanted
         ]
         lines.append(f"- **{PAPERS[notebook]}.** {' '.join(said)}")
-    tests = against_the_best([run for run in find_runs(figures) if not is_by_time(run)])
+    tests = against_the_best(find_runs(figures))
     is_plain = tests.metric.isin(["auc", "macro_doa"])
     plain, tests = tests[is_plain], tests[~is_plain]
-    is_new = tests.run.map(is_kept_back)
+    is_new, is_later = tests.run.map(is_kept_back), tests.run.map(is_by_time)
     lines.append(
         "- **Our three models** meet the best tuned rival on each data set and metric. On the data "
-        f"that they were designed on, they are {score(tests[~is_new])} of those tests. On "
+        f"that they were designed on, they are {score(tests[~is_new & ~is_later])} of those tests. On "
         f"`{KEPT_BACK}`, which was kept back until they were frozen, they are "
         f"{score(tests[is_new])}. By plain AUC and DOA, which also pay for where a method puts "
         f"items that it knows nothing of, they are {score(plain)}."
     )
+    lines[-1] += f" When the test set is the latest ratings, they are {score(tests[is_later])}."
     return "\n".join(lines)
 
 
@@ -174,7 +175,8 @@ def page(figures):
         parts += [f"## {title}", verdict_table(sorted(own, key=is_kept_back))]
     parts += [
         "## Our models",
-        "Every rival is tuned for the metric of its row. The test is paired on users. Plain AUC "
+        "Every rival is tuned for the metric of its row; a run's `tuned.csv` marks the values at "
+        "the edge of their grid. The test is paired on users. Plain AUC "
         "and DOA also pay a method for where it puts the items that have no training rating.",
         model_table(runs),
         "## A split by time",
