@@ -112,8 +112,8 @@ def headlines(figures):
     is_new, is_later = tests.run.map(is_kept_back), tests.run.map(is_by_time)
     lines.append(
         "- **Our three models** meet the best tuned rival on each data set and metric. On the data "
-        f"that they were designed on, they are {score(tests[~is_new & ~is_later])} of those tests. On "
-        f"`{KEPT_BACK}`, which was kept back until they were frozen, they are "
+        f"that they were designed on, they are {score(tests[~is_new & ~is_later])} of those tests. "
+        f"On `{KEPT_BACK}`, which was kept back until they were frozen, they are "
         f"{score(tests[is_new])}. By plain AUC and DOA, which also pay for where a method puts "
         f"items that it knows nothing of, they are {score(plain)}."
     )
