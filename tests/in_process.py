@@ -60,9 +60,10 @@ def invented(monkeypatch):
 
         def measure(comparison, tuner, label):
             users, found = tuner.runner.data.shape[0], []
+            group = {"group": comparison.groups.__name__} if comparison.groups else {}
             for entry in comparison.entries:
                 asked.append((label, repr(entry), comparison.folds))
-                setting = entry.setting | ({"group": "all"} if comparison.groups else {})
+                setting = entry.setting | group
                 for metric in comparison.metrics:
                     asked.append((metric.name, comparison.after))
                     found.append(Measurement(entry.name, setting, metric.name))
