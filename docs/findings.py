@@ -8,8 +8,9 @@ import pandas as pd
 from recnb.metrics import named
 from recnb.report import sentences, tables
 from recnb.report.text import listed
+from recnb.run_folder import read_record
 from recnb.study.rules import hardest
-from recnb.study.saved import find_runs, read_claims, read_record, read_table
+from recnb.study.saved import find_runs, read_claims, read_table
 
 ROOT = Path(__file__).parents[1]
 PAPERS = {"hierarchical_rank": "Hierarchical ranking", "icpmf": "ICPMF", "soccf": "SOCCF"}

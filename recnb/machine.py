@@ -3,6 +3,7 @@
 import ast
 import inspect
 import os
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -98,7 +99,8 @@ def _sources_behind(start: ModuleType) -> list[str]:
 def _imports(source: str) -> list[tuple[str, str]]:
     """(module, name) for each import at the top level; the name is empty for `import module`."""
     lines = []
-    for line in ast.parse(source).body:
+    statements = re.findall(r"(?m)^(?:from \S+ )?import (?:\([^)]*\)|.*)", source)
+    for line in ast.parse("\n".join(statements)).body:  # whole files would slow every start
         if isinstance(line, ast.ImportFrom):
             lines += [(line.module or "", each.name) for each in line.names]
         elif isinstance(line, ast.Import):

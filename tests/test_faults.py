@@ -39,7 +39,7 @@ def until_go(folder):
 
 
 def cached_fits(cache):
-    return {path: path.stat().st_mtime_ns for path in cache.rglob("[!.]*.npz") if is_whole(path)}
+    return {path: path.stat().st_mtime_ns for path in cache.rglob("[!.]*.fit") if is_whole(path)}
 
 
 def is_whole(path):

@@ -15,8 +15,9 @@ import recnb
 from recnb import models, splits
 from recnb.commands import notebooks
 from recnb.errors import Diverged
+from recnb.run_folder import read_record
 from recnb.study import Variant
-from recnb.study.saved import find_runs, read_record
+from recnb.study.saved import find_runs
 
 every_notebook = pytest.mark.parametrize("name", STUDY)
 

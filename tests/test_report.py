@@ -18,11 +18,13 @@ from nbformat import v4
 from reporting import cells, measured, results_of, saved, start
 
 from recnb.errors import CannotRun, InputError
+from recnb.metrics import named
 from recnb.report import fill, page, screen
 from recnb.report.table import Table
 from recnb.report.tables import of_tuned
 from recnb.report.text import without_markup
-from recnb.study import Readings, verdict
+from recnb.study import NotTestable, Readings, verdict
+from recnb.study.significance import Estimate
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -176,15 +178,49 @@ def test_a_verdict_in_words_names_the_choice_that_decides(report):
     readings = Readings({"Ties": {"half": 1, "wrong": 2}, "Metric": {"warm": True, "plain": False}})
     claim = report.claim(1, "It helps.", "If so.", paper=True, readings=readings)
     claim(lambda reading: (verdict([reading["Metric"]]), "See."))
-    assert without_markup(report.verdict(1)) == (
-        "depends on the reading: it holds in 2 of 4, and the choice that decides is “Metric”"
-    )
+    assert without_markup(report.verdict(1)) == "depends on the reading: it holds in 2 of 4"
+    assert report.why(1) == "It holds where “Metric” is “warm”, and only there."
+    assert report.why(1, {"Metric": "AUC is {}"}) == "It holds where AUC is warm, and only there."
     with pytest.raises(CannotRun, match="claim 7 was not run"):  # its cell may have been skipped
         report.verdict(7)
     for name in report.study.experiments:
         report.study.experiment(name)(lambda: None)
     with pytest.raises(InputError, match="no claim 7"):
         report.verdict(7)
+
+
+@pytest.mark.parametrize(
+    ("holds", "expected"),
+    [
+        (lambda a, b, c: a and not b, "It holds where A is on and B is off, and only there."),
+        (lambda a, b, c: a or b, "It falls short where A is off and B is off, and only there."),
+        (
+            lambda a, b, c: a and (b or c),
+            "It holds in 3 of the 4 readings where A is on, and in none of the 4 readings where A "
+            "is off.",
+        ),
+    ],
+)
+def test_why_gives_an_exact_rule_only_where_there_is_one(report, holds, expected):
+    readings = Readings({name: {"on": True, "off": False} for name in "ABC"})
+    claim = report.claim(1, "It helps.", "If so.", paper=True, readings=readings)
+    claim(lambda reading: (verdict([holds(*(reading[name] for name in "ABC"))]), "See."))
+    assert report.why(1, {name: name + " is {}" for name in "ABC"}) == expected
+
+
+def test_why_gives_the_effect_of_a_unanimous_verdict_and_the_reason_for_none(report):
+    readings = Readings({"Size": {"small": -0.02, "large": 0.3}})
+
+    def judge(reading):
+        return "reproduced", "See.", Estimate(named("auc"), np.full(9, reading["Size"]), 9)
+
+    def refuse():
+        raise NotTestable("this data has no tags")
+
+    report.claim(1, "It helps.", "If so.", paper=True, readings=readings)(judge)
+    report.claim(2, "Tags help.", "If so.", paper=True)(refuse)
+    assert "its lead runs from -0.0200 to +0.3000" in report.why(1, effect="its lead", metric="auc")
+    assert report.why(2) == "The reason is that this data has no tags."
 
 
 def test_the_abstract_states_the_filters_and_a_protocol_that_is_not_the_papers(tmp_path, shown):
@@ -196,7 +232,7 @@ def test_the_abstract_states_the_filters_and_a_protocol_that_is_not_the_papers(t
         report.claim(1, "It helps.", "If so.", paper=True)(lambda: ("reproduced", "See."))
         report.abstract("It *adds* friends.", unmeasured, report.tally, figure="never_drawn")
         text = saved(report, "abstract.md").decode()
-        assert text.startswith("It *adds* friends. Of the paper's 1 claim") and ".png" not in text
+        assert text.startswith("It *adds* friends.\nOf the paper's 1 claim") and ".png" not in text
         assert shown[-3] == {"text/markdown": text.strip()}
         assert f"synthetic data set sample: {len(report.study.data):,} ratings" in text
         assert ("not the paper's protocol" in text) == bool(parameters)

@@ -9,7 +9,7 @@ import pandas as pd
 from recnb.commands.tolerance import TOLERANCE, agrees, is_close
 from recnb.errors import InputError
 from recnb.metrics import Metric, named
-from recnb.study.saved import read_record
+from recnb.run_folder import read_record
 
 # The columns of measured values. In a table that names its metrics, all others are exact.
 _MEASURED = {"mean", "sd", "first", "difference", "effect", "low", "high"}

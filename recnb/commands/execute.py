@@ -54,6 +54,8 @@ class _Engine(Engine):
             kernel_name=kernel_name,
             kernel_manager_class=_ThisInterpreter,
             config=Config(KernelManager=settings),
+            # Python's default looks for garbage so often that it takes a tenth of a cached run.
+            extra_arguments=["--IPKernelApp.exec_lines=import gc; gc.set_threshold(100_000)"],
         )
         # The notebook holds all that its cells write.
         return client.execute(env=options["variables"], stderr=DEVNULL)

@@ -16,6 +16,7 @@ from recnb.commands.execute import execute
 from recnb.commands.processes import empty_cache, environment, side_by_side, stoppable
 from recnb.commands.progress import say
 from recnb.errors import InputError, suggestion
+from recnb.run_folder import EXECUTED, add_file
 
 
 class Run(NamedTuple):
@@ -102,7 +103,7 @@ def _run_one(run: Run, update: bool) -> None:
     executed, folder = execute(run.notebook, run.parameters, run.path.stem)
     if folder is None:
         raise InputError(f"{run.path} saved nothing: end it with report.save()")
-    _store_copy(executed, folder)
+    add_file(folder, EXECUTED, notebooks.as_bytes(notebooks.tidied(executed, keep_injected=True)))
     if update and run.parameters.keys() == {"out"}:
         if notebooks.read(run.path) != run.notebook:
             raise InputError(f"{run.path} was edited during the run, and is left as it is")
@@ -130,10 +131,3 @@ def _check_later_notebooks(runs: list[Run]) -> None:
         if setup and has_own_values and each.path not in checked:
             execute(setup, each.parameters, each.path.stem)
         checked.add(each.path)
-
-
-def _store_copy(executed: NotebookNode, folder: Path) -> None:
-    # Imported here, so that neither a mistake nor the first kernel waits for Numba and pandas.
-    from recnb.study.folder import EXECUTED, add_file
-
-    add_file(folder, EXECUTED, notebooks.as_bytes(notebooks.tidied(executed, keep_injected=True)))

@@ -18,8 +18,9 @@ from recnb.commands.execute import execute
 from recnb.commands.processes import empty_cache, scratch_folder, stoppable
 from recnb.commands.run import Run, plan
 from recnb.errors import InputError, RecnbError
+from recnb.run_folder import read_record
 from recnb.study.runner import jobs_at_once
-from recnb.study.saved import find_runs, read_record
+from recnb.study.saved import find_runs
 
 _LINES_SHOWN = 10
 

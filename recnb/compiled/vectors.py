@@ -22,10 +22,12 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, register_model
 
 REGISTER_BYTES = 32
 LANES = REGISTER_BYTES // 4  # of float32
+HAS_AVX512 = "+avx512f" in get_host_cpu_features()
 
 intrinsic: Any = extending.intrinsic  # its own annotations miscount the arguments
 # Not strict, or Numba would want the annotations of a function on the lambda that it returns.
@@ -95,14 +97,18 @@ class Rows:
 
 class Vector(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
-        self.dtype, self.count, self.lanes = dtype, count, 8 * REGISTER_BYTES // dtype.bitwidth
+        self.dtype, self.lanes = dtype, 8 * REGISTER_BYTES // dtype.bitwidth
+        # AVX-512 holds two registers in one. For other processors LLVM parts them again.
+        self.joined = 1 if count % 2 else 2
+        self.count = count // self.joined
         super().__init__(f"Vector({dtype}, {count})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        register = ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes)
+        number = manager.lookup(vector.dtype).get_value_type()
+        register = ir.VectorType(number, vector.lanes * vector.joined)
         super().__init__(manager, vector, ir.ArrayType(register, vector.count))
 
 
@@ -122,7 +128,7 @@ def _parts(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) ->
     blank = context.get_value_type(vector).element(None)
     number = context.cast(builder, value, kind, vector.dtype)
     first = builder.insert_element(blank, number, ir.IntType(32)(0))
-    everywhere = ir.VectorType(ir.IntType(32), vector.lanes)(None)
+    everywhere = ir.VectorType(ir.IntType(32), blank.type.count)(None)
     return [builder.shuffle_vector(first, blank, everywhere)] * vector.count
 
 
@@ -180,7 +186,9 @@ def prefetch(_: Any, array: Any, position: Any, width: Any) -> Any:
         options = [cgutils.int32_t(option) for option in (0, 3, 1)]  # to read, keep close, data
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for address in _addresses(context, builder, signature, values, vector)[::2]:
+        for address in _addresses(context, builder, signature, values, vector)[
+            :: 2 // vector.joined
+        ]:
             builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *options])
 
     return types.none(array, position, width), emit
@@ -203,12 +211,15 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 def dot(_: Any, a: Any, b: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         left, right = (cgutils.unpack_tuple(builder, value, a.count) for value in values)
-        sums = [builder.fmul(*pair) for pair in zip(left, right, strict=True)]
+        products = [builder.fmul(*pair) for pair in zip(left, right, strict=True)]
+        places = ir.VectorType(ir.IntType(32), a.lanes)
+        halves = [places([*range(k * a.lanes, (k + 1) * a.lanes)]) for k in range(a.joined)]
+        sums = [builder.shuffle_vector(each, each, half) for each in products for half in halves]
         while len(sums) > 1:
             sums = [*sums[2:], builder.fadd(*sums[:2])]
         total, lanes = sums[0], a.lanes
         while lanes := lanes // 2:
-            order = ir.VectorType(ir.IntType(32), a.lanes)([k ^ lanes for k in range(a.lanes)])
+            order = places([k ^ lanes for k in range(a.lanes)])
             total = builder.fadd(total, builder.shuffle_vector(total, total, order))
         return builder.extract_element(total, ir.IntType(32)(0))
 

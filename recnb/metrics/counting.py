@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recnb.compiled.vectors import REGISTER_BYTES, fma, load, multiply, registers, store
+from recnb.compiled.vectors import HAS_AVX512, REGISTER_BYTES, fma, load, multiply, registers, store
 from recnb.machine import kernel, map_blocks
 from recnb.metrics.scores import lengths
 
 MANY = 200  # with more test items than this, one sort costs less than a pass for each of them
 
-_PANEL = registers(3)  # items scored at once; for 4 users that fills AVX2's 16 registers
+_PANEL = registers(8 if HAS_AVX512 else 3)  # items scored at once; times 4 users, they fit
 _GROUP = 4
 _STRETCH = 768  # items scored before they are counted, so that the scores stay in the L1 cache
 

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from recnb.errors import CannotRun, InputError, suggestion
+from recnb.errors import CannotRun, InputError
 from recnb.metrics import named
-from recnb.report import canvas, frames, latex, latex_table, screen, sentences, tables
+from recnb.report import canvas, frames, latex, latex_table, reasons, screen, sentences, tables
 from recnb.report.drawn import drawn
 from recnb.report.frames import Metrics
 from recnb.report.palette import Look, looks
@@ -278,11 +278,10 @@ class Report:
         effect: the label of the axis, such as "SOCCF minus OCCF, in AUC".
         metric: that of the effect, whose smallest effect of interest is drawn as a band.
         """
-        claim = self._claim(number)
+        claim, judged = self.study.claim(number)
         if claim.verdict in UNJUDGED:
             self.say("Not drawn, as claim {} {}.", number, sentences.of_verdict(claim))
             return
-        judged = self.study.readings.query("id == @claim.id")
         if judged.effect.isna().all():
             raise InputError(
                 f"Claim {number} has no effect to draw: return one after its verdict and evidence, "
@@ -355,8 +354,13 @@ class Report:
         """Paired `tests` in words: whom each method beats, ties with and loses to."""
         return sentences.of_tests(tests, _metrics(tests.metric))
 
-    def lead(self, experiment: str, method: str) -> Markdown:
-        """In words, how `method` did in an `experiment` against its closest rival by each metric.
+    def lead(
+        self, experiment: str, method: str, in_words: Mapping[str, str] | None = None
+    ) -> Markdown:
+        """How `method` did against its closest rival by each metric, as words to follow its name.
+
+        experiment: the id of the one that tested it.
+        in_words: {metric: what to call it}, for a reader who has not met the metric.
 
         Its own variants, named "method, something", and tests at a setting are left out.
         """
@@ -365,13 +369,33 @@ class Report:
         tests = tests[(tests.setting == "{}") & ~tests.against.str.startswith(f"{method},")]
         if not len(tests):
             raise CannotRun(f"the experiment {experiment!r} made no test of {method}")
-        return self.comparison(hardest(tests))
+        return sentences.of_lead(hardest(tests), _metrics(tests.metric), in_words or {})
 
     def verdict(self, number: int | str) -> Markdown:
         """The verdict on claim `number`, as the words that follow "The claim"."""
-        if self.study.has_skipped_cells and str(number) not in set(self.study.claims.id):
-            raise CannotRun(f"the cell of claim {number} was not run")
-        return sentences.of_verdict(self._claim(number))
+        return sentences.of_verdict(self._claim(number)[0], with_choices=False)
+
+    def why(
+        self,
+        number: int | str,
+        in_words: reasons.Words | None = None,
+        effect: str = "its effect",
+        metric: str | None = None,
+    ) -> Markdown:
+        """A sentence on what lies behind the verdict on claim `number`.
+
+        It gives the options that decide; or if all readings agree, the range of the effect.
+
+        in_words: {choice: {option: a clause that can follow "where"}}, for a reader who has not
+            seen the table of choices. One clause with {} in it serves all options of a choice.
+        effect, metric: what the claim's effect is, and its metric; by default the study's.
+        """
+        claim, judged = self._claim(number)
+        if claim.verdict in UNJUDGED:
+            return fill("The reason is that {}.", claim.evidence)
+        if claim.decided_by:
+            return reasons.of_options(judged, claim.decided_by, in_words or {})
+        return reasons.of_effect(judged, effect, named(metric or self.study.metric))
 
     def tally(self) -> Markdown:
         """A sentence that counts the paper's claims by their verdicts."""
@@ -445,7 +469,8 @@ class Report:
             with suppress(CannotRun):
                 written.append(finding() if callable(finding) else finding)
         is_other = bool(self.study.claims.paper.any()) and not self.study.is_papers_protocol
-        text = f"{joined(*written)}\n\n{sentences.of_run(self.study, is_other)}".strip()
+        lines = "\n".join(filter(None, written))  # which Markdown joins into one paragraph
+        text = f"{lines}\n\n{sentences.of_run(self.study, is_other)}".strip()
         picture = self._figures.get(figure or "", [])
         saved = f"{text}\n\n![]({figure}.png)\n" if picture else f"{text}\n"
         self.study.keep(
@@ -481,12 +506,10 @@ class Report:
         summary = results.summary()
         return summary[summary.metric.isin(list(chosen))].reset_index(drop=True), chosen
 
-    def _claim(self, number: int | str) -> Any:
-        claims = {claim.id: claim for claim in self.study.claims.itertuples()}
-        if str(number) not in claims:
-            hint = suggestion(str(number), claims) if claims else "Run its cell first."
-            raise InputError(f"There is no claim {number!r}. {hint}")
-        return claims[str(number)]
+    def _claim(self, number: int | str) -> tuple[Any, pd.DataFrame]:
+        if self.study.has_skipped_cells and str(number) not in set(self.study.claims.id):
+            raise CannotRun(f"the cell of claim {number} was not run")
+        return self.study.claim(number)
 
     def _caption(self, *parts: str) -> str:
         return plain(joined(*parts, "The data is synthetic." if self.study.data.synthetic else ""))

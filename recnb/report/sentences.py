@@ -1,5 +1,6 @@
 """Generated sentences: functions from tests, claims and a study to Markdown."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -103,19 +104,30 @@ def of_means(summary: pd.DataFrame, metrics: Metrics) -> Markdown:
     return fill("{}", joined(*sentences))
 
 
+def of_lead(tests: pd.DataFrame, metrics: Metrics, in_words: Mapping[str, str]) -> Markdown:
+    """For one method's test by each metric: the words that follow that method's name."""
+    clauses = []
+    for name, metric in metrics.items():
+        [test] = tests[tests.metric == name].itertuples()
+        by = in_words.get(name, frames.in_sentence(metric))
+        size = fixed(test.difference, metric.decimals, "+")
+        clauses.append(f"{_VERBS[str(test.outcome)]} {_quoted(str(test.against))} in {by} ({size})")
+    return fill("{}", listed(clauses))
+
+
 def of_change(test: Any, metrics: Metrics) -> str:
     """One test's difference with its outcome, as in "+0.0120 (a significant gain)"."""
     difference = fixed(test.difference, metrics[test.metric].decimals, "+")
     return f"{difference} ({_CHANGES[test.outcome]})"
 
 
-def of_verdict(claim: Any) -> Markdown:
+def of_verdict(claim: Any, with_choices: bool = True) -> Markdown:
     """What follows "The claim", for a judgement or a row of `study.claims`."""
     if claim.verdict == "depends":
         text = f"**depends** on the reading: it holds in {claim.holds} of {claim.readings}"
         if not claim.holds:
             text = "**depends** on the reading: it holds partly at best"
-        if choices := [f"“{each}”" for each in claim.decided_by]:
+        if with_choices and (choices := [f"“{each}”" for each in claim.decided_by]):
             if len(choices) > NAMED:
                 choices[NAMED - 1 :] = [f"{len(choices) - NAMED + 1} more"]
             which = "choice that decides is" if len(choices) == 1 else "choices that decide are"

@@ -203,7 +203,7 @@ def of_tuned(tuned: pd.DataFrame) -> Table:
             ]
             if len(grid) > 8:
                 tried = f"{plain(grid[:2])}, …, {plain(grid[-1])} ({len(grid)} values)"
-            edge = f"{own.at_edge.sum()} of {len(own)}" if edges else "no"
+            edge = f"{own.at_edge.astype(bool).sum()} of {len(own)}" if edges else "no"
             rows.append(
                 ["" if method == last else plain(method), parameter, tried, plain(chosen), edge]
             )

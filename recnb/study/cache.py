@@ -1,7 +1,7 @@
 """Each fit's measurements, kept on disk under the key of its `Job`."""
 
+import io
 import os
-import zipfile
 import zlib
 from pathlib import Path
 from uuid import uuid4
@@ -18,25 +18,29 @@ def _folder() -> Path:
 
 
 def _path(key: str) -> Path:
-    return _folder() / key[:2] / f"{key[2:32]}.npz"
+    return _folder() / key[:2] / f"{key[2:32]}.fit"
 
 
 def load(key: str) -> Evidence | None:
-    """The stored evidence, or None if it is absent or fails the archive's own checksums."""
+    """The stored evidence, or None if it is absent or fails zlib's checksum."""
     try:
-        with _path(key).open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
-            return {name: stored[name] for name in stored["names"]}
-    except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
+        record = np.load(io.BytesIO(zlib.decompress(_path(key).read_bytes())))
+    except (OSError, zlib.error):
         return None
+    return {name: record[name].copy() for name in record.dtype.names}
 
 
 def store(key: str, evidence: Evidence) -> None:
+    # One record with a field for each array, which loads many times as fast as an archive of them.
+    fields = [(name, array.dtype, array.shape) for name, array in evidence.items()]
+    content = io.BytesIO()
+    np.save(content, np.array(tuple(evidence.values()), fields), allow_pickle=False)
     path = _path(key)
-    draft = path.with_suffix(f".{uuid4().hex}.npz")
+    draft = path.with_suffix(f".{uuid4().hex}.fit")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            np.savez_compressed(draft, names=list(evidence), allow_pickle=False, **evidence)
+            draft.write_bytes(zlib.compress(content.getbuffer(), level=1))
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

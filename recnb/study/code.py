@@ -5,7 +5,6 @@ The files on disk cannot tell: they may have been edited since the import, with 
 
 import hashlib
 import re
-from collections.abc import Iterator
 from functools import cache, cached_property, partial
 from importlib.metadata import version
 from types import CodeType, FunctionType, ModuleType
@@ -15,6 +14,7 @@ import numpy as np
 
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "pandas", "numba", "scikit-learn", "rjieba")
 
+_PLAIN = (str, bytes, int, float, type(None), np.generic, re.Pattern)
 _NO_NUMBERS = ("recnb.errors", "recnb.machine", __name__)  # nothing in these changes a result
 
 
@@ -39,26 +39,26 @@ def code_digest(*roots: Any) -> str:
     It covers instructions and constants, so a comment or a docstring changes nothing. Call
     `code_digest.cache_clear()` wherever the code may have changed.
     """
-    return digest(*_describe(roots, seen=set()), _library_versions())
+    found: list[Any] = []
+    _describe(roots, found, seen=set())
+    return digest(found, _library_versions())
 
 
-def _describe(thing: Any, seen: set[int]) -> Iterator[Any]:
-    """Plain values that change whenever what `thing` does changes."""
-    if thing is None or isinstance(
-        thing, bool | int | float | str | bytes | np.generic | re.Pattern
-    ):
-        yield thing
+def _describe(thing: Any, found: list[Any], seen: set[int]) -> None:
+    """Add to `found` plain values that change whenever what `thing` does changes."""
+    if isinstance(thing, _PLAIN):
+        found.append(thing)
+    elif isinstance(thing, (tuple, list, dict)):
+        found.append(len(thing))
+        for each in [*thing, *thing.values()] if isinstance(thing, dict) else thing:
+            _describe(each, found, seen)
     elif isinstance(thing, np.ndarray):
-        yield thing.tolist()
-    elif isinstance(thing, set | frozenset):
-        yield sorted(map(repr, thing))
-    elif isinstance(thing, tuple | list | dict):
-        yield len(thing)
-        for each in thing.items() if isinstance(thing, dict) else thing:
-            yield from _describe(each, seen)
+        found += [thing.shape, thing.tolist() if thing.dtype == object else thing.tobytes()]
+    elif isinstance(thing, (set, frozenset)):
+        found.append(sorted(map(repr, thing)))
     elif id(thing) not in seen:
         seen.add(id(thing))
-        yield from _describe(_parts(thing, seen), seen)
+        _describe(_parts(thing, seen), found, seen)
 
 
 def _parts(thing: Any, seen: set[int]) -> Any:

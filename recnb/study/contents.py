@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from recnb.run_folder import read_record
 from recnb.study import saved, tuning
 
 # The columns that tell one row from another, in each table of an experiment.
@@ -28,7 +29,7 @@ class Contents:
     @classmethod
     def read(cls, folder: Path) -> "Contents":
         """What a folder of the current format holds. A file that the user deleted stays deleted."""
-        record = saved.read_record(folder)
+        record = read_record(folder)
         present = [name for name in OWN_TABLES if (folder / f"{name}.csv").exists()]
         tables = {name: saved.read_table(folder / f"{name}.csv") for name in present}
         if "claims" in tables:

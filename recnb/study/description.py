@@ -75,10 +75,10 @@ def _module_of(thing: Any) -> str:
     return str(getattr(thing, "__module__", ""))
 
 
-_distributions = cache(packages_distributions)
+_distributions, _version = cache(packages_distributions), cache(version)
 
 
 def versions(others: set[str]) -> dict[str, str]:
     names = ["recnb", *NUMERICAL_LIBRARIES, "matplotlib", *sorted(others)]
-    libraries = {name: version(name) for name in names}
+    libraries = {name: _version(name) for name in names}
     return {"python": platform.python_version(), "platform": sys.platform} | libraries

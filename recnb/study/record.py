@@ -88,22 +88,6 @@ class Record:
                 first.setdefault(text, {"experiment": part.experiment, **json.loads(text)})
         return pd.DataFrame(first.values(), columns=tuning.COLUMNS, dtype=object)
 
-    def _claims(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The rows of claims.csv, with each claim's rule and whose it is, and of readings.csv."""
-        rows, readings = [], []
-        for part in self.parts:
-            if (claim := part.claim) and (found := part.judgement):
-                said = str(claim.id), claim.claim, claim.rule, claim.paper
-                counts = found.readings, found.holds, "; ".join(found.decided_by)
-                rows.append((*said, found.verdict, found.evidence, *counts))
-                for each in found.findings:
-                    size = each.effect, each.low, each.high
-                    readings.append((str(claim.id), as_json(each.reading), each.verdict, *size))
-        return (
-            pd.DataFrame(rows, columns=claims.COLUMNS),
-            pd.DataFrame(readings, columns=claims.READING_COLUMNS),
-        )
-
     def contents(self) -> Contents:
         """All of it, in the form in which a run's folder holds it."""
         ran = [part for part in self.parts if part.experiment]
@@ -116,7 +100,7 @@ class Record:
             "timings": self.timings(),
             "tuned": self.tuned(),
         }
-        tables["claims"], tables["readings"] = self._claims()
+        tables["claims"], tables["readings"] = claim_tables(self.parts)
         everything = [self.loose, *self.parts]
         exhibits = [exhibit for part in everything for exhibit in part.exhibits.values()]
         exhibits.sort(key=lambda exhibit: exhibit["order"])
@@ -130,3 +114,20 @@ class Record:
             exhibits={e["name"]: {k: v for k, v in e.items() if k != "order"} for e in exhibits},
             files={name: content for part in everything for name, content in part.files.items()},
         )
+
+
+def claim_tables(parts: list[Part]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows of claims.csv, with each claim's rule and whose it is, and of readings.csv."""
+    rows, readings = [], []
+    for part in parts:
+        if (claim := part.claim) and (found := part.judgement):
+            said = str(claim.id), claim.claim, claim.rule, claim.paper
+            counts = found.readings, found.holds, "; ".join(found.decided_by)
+            rows.append((*said, found.verdict, found.evidence, *counts))
+            for each in found.findings:
+                size = each.effect, each.low, each.high
+                readings.append((str(claim.id), as_json(each.reading), each.verdict, *size))
+    return (
+        pd.DataFrame(rows, columns=claims.COLUMNS),
+        pd.DataFrame(readings, columns=claims.READING_COLUMNS),
+    )

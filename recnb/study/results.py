@@ -217,15 +217,17 @@ class Results:
             raise CannotRun(f"the experiment {self.experiment!r} did not measure this reading")
         return self._select(found)
 
+    @cached_property
+    def _names(self) -> dict[str, list[str]]:
+        methods = [*dict.fromkeys(m.method for m in self.measurements), *self.left_out]
+        return {"method": methods, "setting": self.settings, "metric": self.metrics}
+
     def _check(
         self, methods: Iterable[str] = (), metric: str | None = None, setting: Iterable[str] = ()
     ) -> None:
-        whole = self.whole or self
-        known_methods = [*dict.fromkeys(m.method for m in whole.measurements), *whole.left_out]
-        asked = [("method", methods, known_methods), ("setting", setting, whole.settings)]
-        asked.append(("metric", [metric] if metric else [], whole.metrics))
-        for kind, names, known in asked:
-            for name in names:
+        asked = {"method": methods, "setting": setting, "metric": [metric] if metric else []}
+        for kind, known in (self.whole or self)._names.items():
+            for name in asked[kind]:
                 if name not in known:
                     hint = suggestion(name, known) if known else ""
                     raise InputError(f"These results have no {kind} {name!r}. {hint}".strip())

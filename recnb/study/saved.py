@@ -1,46 +1,11 @@
 """Reading saved runs. Whatever format a folder has, it is given in the shape of the current one."""
 
-import json
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from recnb.errors import InputError
-
-FORMAT = 2
-RECORD = "run.json"
-
-# Format 1's warm AUC still counted unseen items as negatives, and is not comparable with today's.
-_RENAMED_METRICS = {"auc_warm": "auc_warm_v1"}
-
-
-def read_record(folder: Path) -> dict[str, Any]:
-    """A run's run.json. Its `format` stays the one that it was written in."""
-    try:
-        record = json.loads((folder / RECORD).read_bytes())
-        if record["format"] > FORMAT:
-            raise InputError(f"{folder} was written by a newer recnb: upgrade to read it")
-        return _upgraded(record) if record["format"] == 1 else record
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{folder / RECORD} is not the record of a recnb run") from None
-
-
-def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had only each paper's own protocol, and did not say whose a claim or method was."""
-    for row in record["tuned"]:
-        row["grid"] = row.pop("ladder")
-        row["metric"] = _RENAMED_METRICS.get(row["metric"], row["metric"])
-    added: dict[str, Any] = {
-        "title": None,
-        "protocol": None,
-        "filters": {},
-        "extra_methods": {},
-        "parts": [],
-    }
-    return added | {"papers_claims": list(record["rules"]), "open_choices": {}} | record
+from recnb.run_folder import RECORD, RENAMED_METRICS, read_record
 
 
 def find_runs(folder: str | Path) -> list[Path]:
@@ -72,7 +37,7 @@ def read_table(path: Path) -> pd.DataFrame:
         table[name] = table[name].replace("", None).astype(numbers[name])
     has_record = path.with_name(RECORD).exists()
     if "metric" in table and has_record and read_record(path.parent)["format"] == 1:
-        table["metric"] = table["metric"].replace(_RENAMED_METRICS)
+        table["metric"] = table["metric"].replace(RENAMED_METRICS)
     return table
 
 

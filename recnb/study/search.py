@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Generator, Iterator, Sequence
 from itertools import product
-from math import isfinite, prod
+from math import inf, isfinite, prod
 
 import numpy as np
 from scipy.special import ndtri
@@ -27,29 +27,48 @@ def search(
     margin: float,
     most: int | None = None,
     costly: Collection[int] = (),
+    enough: float = 0.0,
 ) -> Generator[list[Point], None, Point]:
     """Yield batches of points for the caller to add to `scores`, and return the best.
 
     It tries `start` and a Latin hypercube. Then it lets a Gaussian process choose trials until
     the budget is spent, and climbs until no neighbour of the best point is better. Scores within
-    `margin` tie, and the earlier trial wins, so rounding noise decides nothing. `most` cuts the
-    search short.
+    `margin` tie, and the earlier trial wins, so rounding noise decides nothing. With `most`, it
+    tries only the start and a hypercube, of that many points at most.
 
-    The `costly` axes, such as a model's size, stay at `start` through all that. Then each is tried
-    whole, at the best point so far.
+    The `costly` axes, such as a model's size, stay at `start` through all that, and for good with
+    `most`. Then each is tried whole. Another size wants other settings, so the
+    search ends by walking along each axis in turn, until a pass over all of them gains no more
+    than `enough`. It walks at the size past which a step up gains less than that.
     """
     whole = [range(size) for size in sizes]
-    if prod(sizes) <= SMALL_GRID or most:
+    if prod(sizes) <= SMALL_GRID:
         costly = ()
     cheap = [range(start[k], start[k] + 1) if k in costly else axis for k, axis in enumerate(whole)]
     yield from _explore(cheap, start, scores, margin, most)
-    if not most:
-        yield from _climb(cheap, scores, margin)
+    if most:
+        return best(scores, margin)
+
+    def penalised(point: Point) -> float:
+        return scores[point] - enough * sum(point[axis] for axis in costly)
+
+    def leader() -> Point:
+        return best({point: penalised(point) for point in scores}, margin)
+
+    while untried := _neighbours(leader(), cheap, scores, along=range(len(sizes))):
+        yield untried
     for axis in costly:
-        point = best(scores, margin)
+        point = leader()
         line = [(*point[:axis], index, *point[axis + 1 :]) for index in whole[axis]]
         if untried := [each for each in line if each not in scores]:
             yield untried
+    gain = inf if costly else 0.0
+    while gain > enough:
+        before = penalised(leader())
+        for axis in range(len(sizes)):
+            while untried := _neighbours(leader(), whole, scores, along=[axis]):
+                yield untried
+        gain = penalised(leader()) - before
     return best(scores, margin)
 
 
@@ -65,13 +84,8 @@ def _explore(
     count = min(2 * len(sizes) + 2, trials - 1)
     spread = [axis[0] + (random.permutation(count) + 0.5) * len(axis) // count for axis in axes]
     yield list(dict.fromkeys([start, *_points(np.column_stack(spread))]))
-    while len(scores) < trials:
+    while len(scores) < trials and not most:
         yield _most_promising(axes, scores, margin, random)[: min(BATCH, trials - len(scores))]
-
-
-def _climb(axes: Sequence[range], scores: Scores, margin: float) -> Iterator[list[Point]]:
-    while untried := _neighbours(best(scores, margin), axes, scores):
-        yield untried
 
 
 def best(scores: Scores, margin: float) -> Point:
@@ -83,13 +97,15 @@ def _points(table: np.ndarray) -> list[Point]:
     return [tuple(row) for row in table.astype(int).tolist()]
 
 
-def _neighbours(point: Point, axes: Sequence[range], scores: Scores) -> list[Point]:
-    """The untried points that are one step away along one setting."""
+def _neighbours(
+    point: Point, axes: Sequence[range], scores: Scores, along: Sequence[int]
+) -> list[Point]:
+    """The untried points that are one step away along one of these axes."""
     found = []
-    for axis, indices in enumerate(axes):
+    for axis in along:
         for index in (point[axis] - 1, point[axis] + 1):
             neighbour = (*point[:axis], index, *point[axis + 1 :])
-            if index in indices and neighbour not in scores:
+            if index in axes[axis] and neighbour not in scores:
                 found.append(neighbour)
     return found
 

@@ -1,8 +1,9 @@
 """Paired tests: bootstrap the users, and correct by Holm within a table."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from recnb.metrics import Metric, Tally
 
 RESAMPLES = 2000
 LEVEL = 0.05
+_KEPT_USERS = 100_000  # up to which a study keeps its resamples, at a byte for each user in each
 COLUMNS = [
     *("experiment", "method", "setting", "against", "against_setting", "metric"),
     *("difference", "low", "high", "p", "outcome"),
@@ -48,14 +50,18 @@ class Estimate:
     def value(self) -> float:
         return float(self.samples[0])
 
+    @cached_property
+    def _interval(self) -> list[float]:
+        return np.nanquantile(self.samples[1:], [LEVEL / 2, 1 - LEVEL / 2]).tolist()
+
     @property
     def low(self) -> float:
         """The low end of the 95% percentile interval."""
-        return float(np.nanquantile(self.samples[1:], LEVEL / 2))
+        return self._interval[0]
 
     @property
     def high(self) -> float:
-        return float(np.nanquantile(self.samples[1:], 1 - LEVEL / 2))
+        return self._interval[1]
 
     @property
     def p(self) -> float:
@@ -90,12 +96,10 @@ def outcome(metric: Metric, difference: float, p: float) -> str:
 def bootstrap(tallies: Sequence[Tally], is_user: np.ndarray, seed: int) -> list[Estimate]:
     """Each tally's estimate. The resamples depend only on `seed` and on who counts as a user."""
     sums = np.array([part[is_user] for t in tallies for part in (t.totals, t.weights)], float)
-    users, random = sums.shape[1], np.random.default_rng(seed)
+    users = sums.shape[1]
+    resamples = _kept_resamples if users <= _KEPT_USERS else _resamples
     blocks = [sums.sum(axis=1, keepdims=True)]
-    size = rows_per_block(users)
-    for start in range(0, RESAMPLES, size):
-        draws = random.integers(users, size=(min(size, RESAMPLES - start), users), dtype=np.int32)
-        blocks.append(sums @ np.array([np.bincount(d, minlength=users) for d in draws], float).T)
+    blocks += [sums @ counts.astype(float).T for counts in resamples(users, seed)]
     drawn = np.hstack(blocks).reshape(len(tallies), 2, -1)
     judged = np.count_nonzero(sums[1::2], axis=1)
     with np.errstate(invalid="ignore"):  # a resample may miss all of a small group's users
@@ -103,6 +107,19 @@ def bootstrap(tallies: Sequence[Tally], is_user: np.ndarray, seed: int) -> list[
             Estimate(tally.metric, tally.ratio(totals, weights), int(count))
             for tally, (totals, weights), count in zip(tallies, drawn, judged, strict=True)
         ]
+
+
+def _resamples(users: int, seed: int) -> Iterator[np.ndarray]:
+    """Blocks of resamples by users: how often each user is drawn."""
+    random, size = np.random.default_rng(seed), rows_per_block(users)
+    for start in range(0, RESAMPLES, size):
+        draws = random.integers(users, size=(min(size, RESAMPLES - start), users), dtype=np.int32)
+        yield np.array([np.bincount(each, minlength=users) for each in draws], np.uint8)
+
+
+@lru_cache(1)
+def _kept_resamples(users: int, seed: int) -> list[np.ndarray]:
+    return list(_resamples(users, seed))
 
 
 def holm(p: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from recnb import splits
+from recnb import run_folder, splits
 from recnb.data import load
 from recnb.errors import CannotRun, InputError, suggestion
 from recnb.metrics import named
@@ -26,7 +26,7 @@ from recnb.study.contents import OWN_TABLES, Contents
 from recnb.study.methods import Method, Tuned, Variant, as_tuned, tuned_by_default
 from recnb.study.parameters import Parameters
 from recnb.study.readings import Reading
-from recnb.study.record import Part, Record
+from recnb.study.record import Part, Record, claim_tables
 from recnb.study.results import MethodAt, NotRun, Origin, Results, as_json
 from recnb.study.runner import Runner
 from recnb.study.tuning import Request, Tuner
@@ -76,7 +76,7 @@ class Study:
         is_all = "all" in parameters.methods
         self._left_out = set() if is_all else set(rivals) - set(parameters.methods)
         self._parent = Path(parameters.out).expanduser() / notebook
-        folder.make(self._parent)
+        run_folder.make(self._parent)
 
         self.unfiltered = load(parameters.dataset)
         self.data = self.unfiltered.filtered(min_rating=parameters.min_rating, core=parameters.core)
@@ -96,6 +96,7 @@ class Study:
         self._running: Part | None = None
         self._extras: dict[str, Method] = {}
         self._models: dict[str, str] = {}  # the class behind each name, for the appendix
+        self._joined: tuple[Any, Contents] | None = None
         self._order = count()
         self._last_shown: dict[str, Any] | None = None
 
@@ -352,17 +353,28 @@ class Study:
     @property
     def claims(self) -> pd.DataFrame:
         """Every claim and its verdict, with any that only an earlier save of this run judged."""
-        claims = self._saved().tables["claims"]
-        claims = claims.sort_values("id").sort_values(
-            "id", key=lambda ids: ids.map(len), kind="stable"
-        )
-        deciding: list[Any] = [each.split("; ") if each else [] for each in claims.decided_by]
-        return claims.assign(decided_by=deciding).reset_index(drop=True)
+        return _in_order(self._saved("claims"))
+
+    def claim(self, number: int | str) -> tuple[Any, pd.DataFrame]:
+        """One claim's row of `claims`, and its rows of `readings`."""
+        self.check()
+        own = [p for p in self._record.parts if p.claim and str(p.claim.id) == str(number)]
+        for part in own:
+            if part.claim and not part.judgement:
+                self._judge(part, part.claim)
+        claims, readings = claim_tables(own)
+        if not own or claims.verdict[0] == "not run":  # an earlier save may have judged it
+            claims, readings = self._saved("claims"), self._saved("readings")
+        for row in _in_order(claims).itertuples():
+            if row.id == str(number):
+                return row, readings[readings.id == row.id]
+        hint = suggestion(str(number), list(claims.id)) if len(claims) else "Run its cell first."
+        raise InputError(f"There is no claim {number!r}. {hint}")
 
     @property
     def comparisons(self) -> pd.DataFrame:
         """Every paired test, with any that only an earlier save of this run made."""
-        return self._saved().tables["comparisons"]
+        return self._saved("comparisons")
 
     @property
     def has_skipped_cells(self) -> bool:
@@ -372,12 +384,12 @@ class Study:
     @property
     def readings(self) -> pd.DataFrame:
         """The verdict and the effect of each claim under each reading."""
-        return self._saved().tables["readings"]
+        return self._saved("readings")
 
     @property
     def tuned(self) -> pd.DataFrame:
         """One row for each value that tuning chose, in each fold."""
-        return self._saved().tables["tuned"]
+        return self._saved("tuned")
 
     # The run's folder
 
@@ -442,8 +454,13 @@ class Study:
         name, may_be_plain = description.folder_name(self.parameters, extras)
         return self._parent, name, may_be_plain, record, self._record.contents()
 
-    def _saved(self) -> Contents:
-        return folder.joined(*self._to_save())
+    def _saved(self, table: str) -> pd.DataFrame:
+        """A table as a save would write it. Joining them is slow, so they last until a change."""
+        self.check()
+        state = list(self._record.parts), self._described_extras
+        if self._joined is None or self._joined[0] != state:
+            self._joined = state, folder.joined(*self._to_save())
+        return self._joined[1].tables[table].copy()
 
     def save(self) -> Path:
         """Write the run's folder, and give its path. What only an earlier save ran stays in it."""
@@ -454,6 +471,13 @@ class Study:
             Path(receipt).write_bytes(os.fsencode(path))
         show_at_the_screen(f"The folder is {path.absolute()}")
         return path
+
+
+def _in_order(claims: pd.DataFrame) -> pd.DataFrame:
+    """The rows of claims.csv by number, with each one's deciding choices as a list."""
+    claims = claims.sort_values("id").sort_values("id", key=lambda ids: ids.map(len), kind="stable")
+    deciding: list[Any] = [each.split("; ") if each else [] for each in claims.decided_by]
+    return claims.assign(decided_by=deciding).reset_index(drop=True)
 
 
 def _family(name: str) -> str:

@@ -52,8 +52,8 @@ class _Search:
         start = tuple(_nearest(values, own[name]) for name, values in grid.items())
         sizes = [len(values) for values in grid.values()]
         costly = [axis for axis, name in enumerate(grid) if name in COSTLY]
-        margin = self.metric.tolerance / 50
-        self._batches = search(sizes, start, self.scores, margin, most, costly)
+        margin, enough = self.metric.tolerance / 50, self.metric.smallest_effect / 2
+        self._batches = search(sizes, start, self.scores, margin, most, costly, enough)
 
     def settings(self, point: Point) -> Settings:
         grid = self.method.grid

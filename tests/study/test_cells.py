@@ -10,7 +10,7 @@ from traitlets.config import Config
 
 import recnb
 from recnb.errors import InputError
-from recnb.study.saved import read_record
+from recnb.run_folder import read_record
 
 CELLS = {
     "parameters": 'dataset = "sample"\nseed = 0\nquick = True\nout = "runs"\ntheta = 3',

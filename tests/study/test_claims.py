@@ -8,9 +8,9 @@ from studies import FOLDS, Noisy, compared
 
 from recnb import models
 from recnb.errors import CannotRun, InputError, NotTestable
+from recnb.run_folder import read_record
 from recnb.study import Readings, Tuned, rules, verdict
 from recnb.study.claims import Claim
-from recnb.study.saved import read_record
 
 YES, PARTLY, NO = "reproduced", "partly", "not reproduced"
 TABLE = Readings({"p": {"0": 0, "1": 1}, "q": {"0": 0, "1": 1, "2": 2}, "r": {"0": 0, "1": 1}})

@@ -12,10 +12,10 @@ from studies import Noisy, compared, saved
 from tiny import snapshot
 
 import recnb
-from recnb import models
+from recnb import models, run_folder
 from recnb.errors import InputError, RecnbError
-from recnb.study import folder as folders
-from recnb.study.saved import FORMAT, read_claims, read_record
+from recnb.run_folder import FORMAT, read_record
+from recnb.study.saved import read_claims
 
 FORMAT_1 = Path(__file__).parents[1] / "format1" / "soccf" / "sample-9e1484ce"
 
@@ -100,11 +100,11 @@ def test_saving_again_drops_our_old_files_and_keeps_the_users(new_study):
 
 def test_a_part_of_a_run_keeps_the_executed_notebook_and_a_whole_run_drops_it(new_study):
     folder = saved(new_study())
-    folders.add_file(folder, folders.EXECUTED, b"{}")
+    run_folder.add_file(folder, run_folder.EXECUTED, b"{}")
     new_study().save()
-    assert (folder / folders.EXECUTED).exists()
+    assert (folder / run_folder.EXECUTED).exists()
     saved(new_study())
-    assert not (folder / folders.EXECUTED).exists()
+    assert not (folder / run_folder.EXECUTED).exists()
 
 
 def test_results_from_other_data_are_never_joined(new_study, sample, tmp_path):

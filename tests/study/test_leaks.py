@@ -9,6 +9,7 @@ from studies import compared
 
 import recnb
 from recnb import models
+from recnb.run_folder import read_record
 from recnb.study import Tuned, Variant
 
 SEEN = []
@@ -81,6 +82,6 @@ def test_a_test_file_is_used_unless_the_papers_split_is_asked_for(new_study, sam
 def test_the_record_names_the_protocol_and_the_filters(new_study, sample):
     study = new_study(split="time", min_rating=4, core=3)
     assert study.data.fingerprint == sample.filtered(min_rating=4, core=3).fingerprint
-    record = recnb.study.saved.read_record(study.save())
+    record = read_record(study.save())
     assert record["filters"] == {"min_rating": 4, "core": 3}
     assert record["protocol"] == recnb.splits.ByTime().description

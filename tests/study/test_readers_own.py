@@ -11,8 +11,8 @@ import recnb
 from recnb import features, metrics, models
 from recnb.errors import InputError, RecnbError
 from recnb.report import Report
+from recnb.run_folder import read_record
 from recnb.study import Tuned, Variant
-from recnb.study.saved import read_record
 
 
 @dataclass

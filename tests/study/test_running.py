@@ -57,9 +57,9 @@ def test_our_fits_are_cached_and_a_readers_never(new_study, fits):
 @pytest.mark.parametrize("damage", ["empty", "cut", "flipped"])
 def test_a_damaged_cache_entry_is_recomputed(new_study, fits, tmp_path, damage):
     first = compared(new_study(), {"P": models.Popularity()}).frame
-    entry = next((tmp_path / "cache").rglob("*.npz"))
+    entry = next((tmp_path / "cache").rglob("*.fit"))
     whole = entry.read_bytes()
-    flipped = whole[:900] + bytes([whole[900] ^ 1]) + whole[901:]
+    flipped = whole[:400] + bytes([whole[400] ^ 1]) + whole[401:]
     entry.write_bytes({"empty": b"", "cut": whole[:-40], "flipped": flipped}[damage])
     for _ in range(2):
         assert compared(new_study(), {"P": models.Popularity()}).frame.equals(first)

@@ -40,13 +40,27 @@ def test_the_search_reaches_the_far_end_of_a_long_grid(optimum):
     assert len(scores) <= min(prod(sizes), 2 * sum(sizes))
 
 
-def test_a_costly_setting_is_varied_last_at_the_best_of_the_others():
+def test_a_costly_setting_is_varied_last_and_the_others_then_follow_it():
     def score(point):  # a larger size is better, and wants more of the other setting
         return point[0] - abs(point[1] - point[0] - 3) / 4
 
     best, scores = searched([6, 12], (0, 0), score, costly=[0])
-    assert best == (5, 3) and {size for size, _ in list(scores)[:12]} == {0}
-    assert len(scores) == 12 + 5
+    assert best == (5, 8) and {size for size, _ in list(scores)[:12]} == {0}
+    assert len(scores) < 6 * 12 / 2
+
+
+def test_the_last_walk_is_at_the_size_that_repays_its_cost_but_the_best_trial_wins():
+    def score(point):  # past the third size, a step up gains a hundredth
+        return min(point[0], 2) + point[0] / 100 - abs(point[1] - 3)
+
+    best, scores = searched([6, 12], (0, 0), score, costly=[0], enough=0.1)
+    assert best == (5, 3)
+    assert {size for size, other in scores if other != 3} == {0, 2}
+
+
+def test_a_search_that_is_cut_short_leaves_the_costly_settings_alone():
+    _, scores = searched([6, 12], (1, 0), sum, costly=[0], most=6)
+    assert {size for size, _ in scores} == {1} and 1 < len(scores) <= 6
 
 
 def test_the_search_leaves_a_local_optimum_and_passes_trials_that_fail():

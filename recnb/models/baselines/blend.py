@@ -34,13 +34,10 @@ class Blend(Ranker):
     ease_regularization: Positive = 500.0
     seed: Natural = 0
 
-    # Narrower than its two parts' own grids, as every trial fits both.
     grid = {
-        "weight": [0.15, 0.3, 0.5, 0.7, 0.85],
-        "regularization": [3.0, 10.0, 20.0, 40.0, 100.0, 300.0],
-        "confidence": [2.0, 5.0, 10.0, 30.0],
-        "ease_regularization": [50.0, 150.0, 500.0, 1500.0, 5000.0],
-        "factors": [16, 32, 64, 128],
+        "weight": [0.0, 0.15, 0.3, 0.5, 0.7, 0.85, 1.0],
+        "ease_regularization": [5.0, 15.0, 50.0, 150.0, 500.0, 1500.0, 5000.0, 15e3, 50e3],
+        **WALS.grid,
     }
 
     def learn(self, train: Dataset) -> None:

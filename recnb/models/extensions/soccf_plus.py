@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, sparse, special
+import scipy
+from scipy import sparse, special
 
 from recnb.data.dataset import Dataset
 from recnb.features.similarity import row_scaled
@@ -215,4 +216,5 @@ def _best_mix(examples: Examples, start: np.ndarray) -> np.ndarray:
         return value, np.concatenate(gradient) + 2 * PRIOR * drift
 
     bounds = [(-10, 10)] * len(start)
-    return optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6).x
+    options = {"method": "L-BFGS-B", "bounds": bounds, "tol": 1e-6}
+    return scipy.optimize.minimize(loss, start, jac=True, **options).x

@@ -45,7 +45,7 @@ class BPR(Ranker):
     grid = {
         "regularization": [0.001, 0.003, 0.01, 0.03, 0.1],
         "learning_rate": [0.01, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8],
-        "iterations": [15, 30, 60, 120],
+        "iterations": [15, 30, 60, 120, 240],
         "factors": [16, 32, 64, 128],
     }
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, sparse
+import scipy
+from scipy import sparse
 from scipy.special import expit, logit
 
 from recnb.data.dataset import Dataset
@@ -106,7 +107,9 @@ class MarkovRandomField(Ranker):
 
         options = {"maxiter": self.iterations, "maxcor": 5, "ftol": 1e-6}
         start = np.zeros(len(scales))
-        found = optimize.minimize(evaluate, start, jac=True, method="L-BFGS-B", options=options)
+        found = scipy.optimize.minimize(
+            evaluate, start, jac=True, method="L-BFGS-B", options=options
+        )
         evaluate(found.x)  # leaves the weights and biases at that point
 
     def score_rows(self, rows: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from recnb.errors import InputError, RecnbError
 from recnb.report import page
 from recnb.report.appendix import outline, tex, word
 from recnb.report.appendix.runs import read_runs
-from recnb.study.folder import EXECUTED
+from recnb.run_folder import EXECUTED
 
 CONTENTS = "contents.txt"  # the files of the last build, which alone may be replaced or deleted
 _HEADING = "# Written by `recnb appendix`, which replaces these files:"

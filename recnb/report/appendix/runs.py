@@ -14,7 +14,8 @@ from recnb.errors import InputError, suggestion
 from recnb.report import latex
 from recnb.report.appendix import methods
 from recnb.report.text import from_csv, title
-from recnb.study.saved import find_runs, read_claims, read_record, read_table
+from recnb.run_folder import read_record
+from recnb.study.saved import find_runs, read_claims, read_table
 
 
 @dataclass(frozen=True)
