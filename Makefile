@@ -45,6 +45,8 @@ lab: $(READY)
 
 bench: $(READY)
 	$(INSTALL) -c requirements.lock -e ".[peers]"
+	$(BIN)/python -m venv .venv/lenskit
+	.venv/lenskit/bin/python -m pip install --quiet lenskit
 	$(BIN)/python -m benchmarks
 
 lock: $(READY)

@@ -18,9 +18,10 @@ def main() -> int:
     except PackageNotFoundError as error:
         sys.exit(f'{error.name} is missing. Install the peers: pip install -e ".[peers]"')
     # Only now, since kernels choose a cache at import.
-    from benchmarks import demo, neighbours, ranking, rating, top_lists
+    from benchmarks import demo, neighbours, ranking, rating, top_lists, whole_evaluation
 
     races = ranking.RACES | neighbours.RACES | rating.RACES | demo.RACES | top_lists.RACES
+    races |= whole_evaluation.RACES
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(races)}; all by default")
     parser.add_argument("--repeats", type=int, default=3, help="runs behind each median")

@@ -16,21 +16,27 @@ ROOT = Path(__file__).parents[1]
 PAPERS = {"hierarchical_rank": "Hierarchical ranking", "icpmf": "ICPMF", "soccf": "SOCCF"}
 OURS = {"hierarchical_rank": "HierarchicalRankPlus", "icpmf": "ICPMFPlus", "soccf": "SOCCFPlus"}
 KEPT_BACK = "ciao-dvd"
-# The README's sentences: a run, one of its claims, and the words that lead to its verdict.
+# The README's sentences. Each has a run, and words with a place for each of these claims' verdicts.
 HEADLINES = {
     "hierarchical_rank": [
-        ("ml-100k", "1", "That the walk reaches its published quality on MovieLens 100K"),
-        ("ml-100k", "3", "That it beats all of its rivals, once they are tuned,"),
+        (
+            "ml-100k",
+            "On MovieLens 100K, that the walk beats all its rivals, as we built and tuned them, "
+            "{}; that it reaches its published score {}.",
+            ["3", "1"],
+        ),
+        ("ml-100k", "That it beats ranking by popularity {}. {why}", ["A"]),
     ],
     "icpmf": [
-        ("douban-books", "1", "On books, that neighbours by text lower the error"),
-        ("ml-content", "1", "On films, the same claim"),
+        ("douban-books", "On books, that neighbours by text lower the error {}. {why}", ["1"]),
+        ("ml-content", "On films, the same claim {}.", ["1"]),
     ],
     "soccf": [
-        ("epinions", "1", "On Epinions, that the network helps at the paper's weight"),
-        ("lastfm", "1", "On Last.fm, the same claim"),
+        ("epinions", "On Epinions, that trust helps at the paper's weight {}. {why}", ["1"]),
+        ("lastfm", "On Last.fm, which the paper did not use, the same claim {}.", ["1"]),
     ],
 }
+WHY = 3  # the line of a run's abstract.md that says what lies behind its central verdict
 
 
 def markdown_table(header, rows):
@@ -98,27 +104,30 @@ def score(tests):
     return listed([f"{word} in {counts.get(key, 'none')}" for key, word in words.items()])
 
 
+def headline(run, words, ids):
+    verdicts = [sentences.of_verdict(claims_of(run).loc[each], with_choices=False) for each in ids]
+    return words.format(*verdicts, why=(run / "abstract.md").read_text("utf-8").splitlines()[WHY])
+
+
 def headlines(figures):
     """The README's findings."""
     lines = []
     for notebook, wanted in HEADLINES.items():
-        said = [
-            f"{words} {sentences.of_verdict(claims_of(figures / notebook / run).loc[claim])}."
-            for run, claim, words in wanted
-        ]
+        said = [headline(figures / notebook / run, words, ids) for run, words, ids in wanted]
         lines.append(f"- **{PAPERS[notebook]}.** {' '.join(said)}")
     tests = against_the_best(find_runs(figures))
     is_plain = tests.metric.isin(["auc", "macro_doa"])
     plain, tests = tests[is_plain], tests[~is_plain]
     is_new, is_later = tests.run.map(is_kept_back), tests.run.map(is_by_time)
+    is_usual = ~plain.run.map(is_kept_back) & ~plain.run.map(is_by_time)
     lines.append(
-        "- **Our three models** meet the best tuned rival on each data set and metric. On the data "
-        f"that they were designed on, they are {score(tests[~is_new & ~is_later])} of those tests. "
-        f"On `{KEPT_BACK}`, which was kept back until they were frozen, they are "
-        f"{score(tests[is_new])}. By plain AUC and DOA, which also pay for where a method puts "
-        f"items that it knows nothing of, they are {score(plain)}."
+        "- **Our three models** meet the closest rival on each data set and metric. On the data "
+        f"that they were designed on, they are {score(tests[~is_new & ~is_later])} of those tests; "
+        "by plain AUC and DOA, which also pay for where a method puts items that it knows "
+        f"nothing of, {score(plain[is_usual])}. On `{KEPT_BACK}`, which was kept back until they "
+        f"were frozen, they are {score(tests[is_new])}; and when the test set is the latest "
+        f"ratings, {score(tests[is_later])}."
     )
-    lines[-1] += f" When the test set is the latest ratings, they are {score(tests[is_later])}."
     return "\n".join(lines)
 
 
@@ -176,9 +185,10 @@ def page(figures):
         parts += [f"## {title}", verdict_table(sorted(own, key=is_kept_back))]
     parts += [
         "## Our models",
-        "Every rival is tuned for the metric of its row; a run's `tuned.csv` marks the values at "
-        "the edge of their grid. The test is paired on users. Plain AUC "
-        "and DOA also pay a method for where it puts the items that have no training rating.",
+        "Each rival is tuned for the metric of its row, but for Bayesian MF, which samples its "
+        "penalties. A run's `tuned.csv` marks the values at the edge of their grid. The test is "
+        "paired on users. Plain AUC and DOA "
+        "also pay a method for where it puts the items that have no training rating.",
         model_table(runs),
         "## A split by time",
         "Does the order of the methods hold when the latest ratings are the test set? Tau "

@@ -16,6 +16,7 @@ from recnb.data.catalogue import CATALOGUE
 from recnb.errors import InputError, RecnbError
 from recnb.report import appendix
 from recnb.report.appendix import methods, outline, sources
+from recnb.report.appendix.runs import read_runs
 
 FORMAT_1 = Path(__file__).parent / "format1"
 PACKAGES = "booktabs,graphicx,longtable,amsmath,url"
@@ -51,6 +52,13 @@ def test_without_tex_all_else_is_written_and_a_line_says_what_to_install(tmp_pat
         assert fact in text
     assert "Findings" in (tmp_path / "appendix/html/soccf-sample.html").read_text("utf-8")
     assert not capfd.readouterr().err
+
+
+def test_a_title_gives_the_filters_and_the_split_unless_only_the_suffix_tells_runs_apart(tmp_path):
+    start(tmp_path, core=3, split="time").study.save()
+    folders = [small_run(tmp_path, seed) for seed in (1, 2)]
+    subjects = {run.subject for run in read_runs([tmp_path], [])}
+    assert subjects == {"sample, 3-core, by time", *(folder.name for folder in folders)}
 
 
 def test_a_section_has_a_heading_for_each_experiment(tmp_path, no_tex):

@@ -174,7 +174,7 @@ def _offer_zeros(
                 _offer(lists, users[k], order[place : place + 1], zeros)
 
 
-@kernel()
+@kernel(_nrt=False)
 def _offer(lists: Lists, user: int, items: np.ndarray, offered: np.ndarray) -> None:
     """Put into a list each of these items that is allowed, and better than the list's worst."""
     columns, scores, row = lists.columns[user], lists.scores[user], lists.rows[user]
@@ -196,7 +196,7 @@ def _offer(lists: Lists, user: int, items: np.ndarray, offered: np.ndarray) -> N
                 _replace_worst(columns, scores, len(columns), item, score, breakers, popularity)
 
 
-@kernel()
+@kernel(_nrt=False)
 def _contains(ordered: np.ndarray, item: Any) -> bool:
     low, high = 0, len(ordered)
     while low < high:
@@ -208,7 +208,7 @@ def _contains(ordered: np.ndarray, item: Any) -> bool:
     return low < len(ordered) and ordered[low] == item
 
 
-@kernel()
+@kernel(_nrt=False)
 def _is_below(
     score: float, item: Any, other_score: float, other: Any, breakers: Any, popularity: Any
 ) -> bool:
@@ -224,7 +224,7 @@ def _is_below(
     return item > other
 
 
-@kernel()
+@kernel(_nrt=False)
 def _replace_worst(
     columns: np.ndarray,
     scores: np.ndarray,
@@ -250,7 +250,7 @@ def _replace_worst(
     columns[place], scores[place] = item, score
 
 
-@kernel()
+@kernel(_nrt=False)
 def _sort(lists: Lists) -> None:
     """Turn each heap into a list with the best first, by moving its worst to the end in turn."""
     breakers, popularity = lists.breakers, lists.popularity

@@ -1,6 +1,7 @@
 """Saved runs, as the appendix reads them."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -13,16 +14,20 @@ import pandas as pd
 from recnb.errors import InputError, suggestion
 from recnb.report import latex
 from recnb.report.appendix import methods
-from recnb.report.text import from_csv, title
+from recnb.report.text import from_csv, plain, title
 from recnb.run_folder import read_record
 from recnb.study.saved import find_runs, read_claims, read_table
+
+FILTERS = {"min_rating": "ratings from {}", "core": "{}-core"}
+SPLITS = {"time": "by time", "last": "by last rating"}
 
 
 @dataclass(frozen=True)
 class Run:
-    """`key` is the `notebook:folder` that the run's labels carry."""
+    """`key` is the `notebook:folder` that its labels carry, and `subject` its data in a title."""
 
     key: str
+    subject: str
     folder: Path
     record: dict[str, Any]
 
@@ -35,8 +40,7 @@ class Run:
 
     @property
     def data_name(self) -> str:
-        name = self.folder.name
-        return f"{name} (synthetic)" if self.record["data"]["synthetic"] else name
+        return f"{self.subject} (synthetic)" if self.record["data"]["synthetic"] else self.subject
 
     @property
     def title(self) -> str:
@@ -101,6 +105,16 @@ def _has_other_parameters(folder: Path) -> bool:
     return folder.name != Path(read_record(folder)["parameters"]["dataset"]).name
 
 
+def _subject(folder: Path, record: dict[str, Any]) -> str:
+    """The folder's name, with the run's filters and split in place of recnb's suffix."""
+    name, filters = Path(record["parameters"]["dataset"]).name, record["filters"]
+    if not re.fullmatch(rf"{re.escape(name)}-[0-9a-f]{{8}}", folder.name):
+        return folder.name
+    words = [FILTERS[each].format(plain(value)) for each, value in filters.items()]
+    split = SPLITS.get(record["parameters"].get("split", ""))
+    return ", ".join(filter(None, [name, *words, split]))
+
+
 def read_runs(dirs: Sequence[Path], wanted: Sequence[str]) -> list[Run]:
     """Each run in or under `dirs` once, or those `wanted`. The reader's own come last."""
     folders: dict[Path, None] = {}
@@ -111,14 +125,18 @@ def read_runs(dirs: Sequence[Path], wanted: Sequence[str]) -> list[Run]:
         found.sort(key=lambda folder: (folder.parent, _has_other_parameters(folder)))
         folders |= dict.fromkeys(folder.resolve() for folder in found)
     runs: list[Run] = []
-    for folder in folders:
-        record = read_record(folder)
+    records = {folder: read_record(folder) for folder in folders}
+    subjects = Counter((each["notebook"], _subject(at, each)) for at, each in records.items())
+    for folder, record in records.items():
+        subject = _subject(folder, record)
+        if subjects[record["notebook"], subject] > 1:  # they differ in some other parameter
+            subject = folder.name
         key = first = latex.key(record["notebook"], folder.name)
         copy = 1
         while key.lower() in (run.key.lower() for run in runs):
             copy += 1
             key = f"{first}-{copy}"
-        runs.append(Run(key, folder, record))
+        runs.append(Run(key, subject, folder, record))
     if wanted:
         names = matching(wanted, [name for run in runs for name in _names(run)], "run")
         runs = [run for run in runs if names.intersection(_names(run))]
