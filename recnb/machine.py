@@ -8,9 +8,9 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -20,7 +20,7 @@ from filelock import FileLock
 from joblib import cpu_count
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from recnb.errors import TooLarge
 
@@ -118,12 +118,23 @@ def _source(module: ModuleType) -> str:
     return spec.loader_state
 
 
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Keep BLAS on one thread."""
+    return _thread_pools(len(sys.modules)).limit(limits=1)
+
+
+@lru_cache(1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Finding them takes as long as a small fit. Only a change in `modules` can bring another."""
+    return ThreadpoolController()
+
+
 @contextmanager
 def single_threaded() -> Iterator[None]:
     """Keep BLAS and `map_blocks` on one thread, as when many fits run side by side."""
     token = _threads.set(1)
     try:
-        with threadpool_limits(1):
+        with one_blas_thread():
             yield
     finally:
         _threads.reset(token)

@@ -19,7 +19,7 @@ from reporting import cells, measured, results_of, saved, start
 
 from recnb.errors import CannotRun, InputError
 from recnb.metrics import named
-from recnb.report import fill, page, screen
+from recnb.report import fill, page, screen, sentences
 from recnb.report.table import Table
 from recnb.report.tables import of_tuned
 from recnb.report.text import without_markup
@@ -169,6 +169,8 @@ def test_a_readers_claim_never_appears_as_the_papers(report, shown):
     assert papers == "The paper's claim 1. A *wins*. It is reproduced. By 3."
     assert own == "Our own claim 2. Mine wins. It is supported. By 4."
     assert report.tally() == "Of the paper's 1 claim, 1 is reproduced."
+    alike = pd.DataFrame({"verdict": ["partly"] * 3, "paper": True})
+    assert sentences.of_claims(alike) == "All 3 of the paper's claims are partly reproduced."
     report.verdicts()
     assert [row[1] for row in cells(saved(report, "verdicts.csv"))[1:]] == ["A *wins*."]
     assert cells(saved(report, "own_verdicts.csv"))[1][1:3] == ["Mine wins.", "supported"]

@@ -22,6 +22,9 @@ from recnb.commands.processes import scratch_folder
 from recnb.commands.progress import Progress
 from recnb.errors import RecnbError
 
+# Looking for garbage as often as Python does, and again at exit, takes a tenth of a cached run.
+_FEWER_COLLECTIONS = "import atexit, gc; gc.set_threshold(100_000); atexit.register(gc.freeze)"
+
 
 class _ThisInterpreter(AsyncKernelManager):
     def _kernel_spec_manager_default(self) -> KernelSpecManager:
@@ -54,8 +57,7 @@ class _Engine(Engine):
             kernel_name=kernel_name,
             kernel_manager_class=_ThisInterpreter,
             config=Config(KernelManager=settings),
-            # Python's default looks for garbage so often that it takes a tenth of a cached run.
-            extra_arguments=["--IPKernelApp.exec_lines=import gc; gc.set_threshold(100_000)"],
+            extra_arguments=[f"--IPKernelApp.exec_lines={_FEWER_COLLECTIONS}"],
         )
         # The notebook holds all that its cells write.
         return client.execute(env=options["variables"], stderr=DEVNULL)

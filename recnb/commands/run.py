@@ -82,7 +82,8 @@ def run(names: Sequence[str], parameters: dict[str, Any], fresh: bool, update: b
         _check_updatable(runs)
     with stoppable(), empty_cache() if fresh else nullcontext():
         if _is_demo(runs):
-            with environment(RECNB_JOBS=str(max(1, cpu_count() // len(runs)))):
+            share = str(max(1, cpu_count() // len(runs)))
+            with environment(RECNB_JOBS=share, OMP_NUM_THREADS=share):
                 side_by_side([partial(_run_one, each, update) for each in runs])
         else:
             _check_later_notebooks(runs)

@@ -16,7 +16,8 @@ from recnb.study.code import code_digest, digest
 
 def drawn(plot: Callable[..., str], arguments: Sequence[Any], synthetic: bool) -> Drawing:
     """`canvas.draw`, unless the same code has drawn the same numbers with the same fonts."""
-    tools = code_digest(plot, canvas.draw), matplotlib.__version__, canvas.installed_fallbacks()
+    code = code_digest(plot, shared=(canvas.draw,)).text
+    tools = code, matplotlib.__version__, canvas.installed_fallbacks()
     key = digest(tools, plot.__name__, synthetic, [_spelt_out(each) for each in arguments])
     if stored := cache.load(key):
         return Drawing(stored["pdf"].tobytes(), stored["png"].tobytes(), str(stored["notes"]))

@@ -8,7 +8,7 @@ import re
 from functools import cache, cached_property, partial
 from importlib.metadata import version
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,11 @@ NUMERICAL_LIBRARIES = ("numpy", "scipy", "pandas", "numba", "scikit-learn", "rji
 
 _PLAIN = (str, bytes, int, float, type(None), np.generic, re.Pattern)
 _NO_NUMBERS = ("recnb.errors", "recnb.machine", __name__)  # nothing in these changes a result
+
+
+class Digest(NamedTuple):
+    text: str
+    seen: frozenset[int]  # the ids of what it covers
 
 
 def digest(*parts: object) -> str:
@@ -33,15 +38,18 @@ def _library_versions() -> list[str]:
 
 
 @cache
-def code_digest(*roots: Any) -> str:
+def code_digest(*roots: Any, shared: tuple[Any, ...] = ()) -> Digest:
     """A digest of these classes or functions, their modules, and all of recnb that those import.
 
     It covers instructions and constants, so a comment or a docstring changes nothing. Call
-    `code_digest.cache_clear()` wherever the code may have changed.
+    `code_digest.cache_clear()` wherever the code may have changed. It also covers the `shared`
+    roots, which are read once for all digests that have them.
     """
-    found: list[Any] = []
-    _describe(roots, found, seen=set())
-    return digest(found, _library_versions())
+    before = code_digest(*shared) if shared else Digest(digest(_library_versions()), frozenset())
+    found: list[Any] = [before.text]
+    seen = set(before.seen)
+    _describe(roots, found, seen)
+    return Digest(digest(found), frozenset(seen))
 
 
 def _describe(thing: Any, found: list[Any], seen: set[int]) -> None:

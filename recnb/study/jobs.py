@@ -118,7 +118,7 @@ class Job:
         """A digest of the code of recnb that this job runs."""
         classes = [k for each in self._code if isinstance(each, type) for k in each.__mro__]
         ours = dict.fromkeys(filter(is_ours, [*self._code, *classes]))
-        return code_digest(Job, named) + code_digest(*ours)  # `named` leads to every metric
+        return code_digest(*ours, shared=(Job, named)).text  # `named` leads to every metric
 
     def key(self, data: Dataset) -> str | None:
         """The cache key. A job with a reader's code has none, so an edit always takes effect."""

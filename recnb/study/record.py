@@ -33,6 +33,7 @@ class Part:
     not_run: CannotRun | None = None
     claim: Claim | None = None
     judgement: Judgement | None = None
+    looks_up_tests: bool = False  # with `study.tests_of`
 
     def replaces(self, earlier: "Part") -> bool:
         """Whether this is that cell run again, perhaps edited. A copy of a cell adds to it."""
@@ -57,10 +58,13 @@ class Record:
         place = next((k for k, each in enumerate(self.parts) if each not in kept), len(kept))
         parts = [*kept[:place], part, *kept[place:]]
         sum(p.results for p in parts if p.results and p.experiment == part.experiment)  # may clash
+        is_new = len(kept) == len(self.parts) and all(each.name != part.name for each in kept)
         self.parts = parts
-        if part.experiment:
-            for each in parts:
-                each.judgement = None  # the measurements have changed
+        for each in parts if part.experiment else []:
+            # New measurements change only a claim that lacked some, or that looks them up.
+            lacks_some = each.judgement and each.judgement.readings < len(each.judgement.findings)
+            if not is_new or lacks_some or each.looks_up_tests:
+                each.judgement = None
 
     def of(self, experiment: str) -> list[Part]:
         return [part for part in self.parts if part.experiment == experiment]

@@ -311,6 +311,8 @@ class Study:
     ) -> pd.DataFrame:
         """The tests that an experiment made of a method, with their settings as columns."""
         _check_names(f"{self.notebook} has no experiment", [experiment], self.experiments)
+        if self._running:
+            self._running.looks_up_tests = True
         parts, results = self._record.of(experiment), self._record.results(experiment)
         if results is None:
             reasons = [part.not_run for part in parts if part.not_run]

@@ -144,3 +144,37 @@ def test_the_folder_holds_each_reading_with_its_effect(new_study):
         assert row.low < row.effect < row.high
         assert row.effect == pytest.approx(ours - theirs, abs=1e-6)
     assert read_record(folder)["open_choices"] == {name: list(o) for name, o in table.items()}
+
+
+def test_a_claim_is_judged_again_only_if_new_measurements_can_change_it(new_study):
+    study, calls, mean = new_study(), [], {}
+
+    def measure(name, experiment, model):
+        def function():
+            results = study.compare({"M": model, "P": models.Popularity()}, FOLDS[:1])
+            study.test(results, [("M", "P")])
+            mean[name] = results.mean("M")
+
+        function.__name__ = name
+        study.experiment(experiment)(function)
+
+    def reads(name):
+        calls.append(name)
+        if name not in mean:
+            raise CannotRun("it was not measured")
+        return YES, str(mean[name])
+
+    def counts_tests():
+        return YES, str(len(study.tests_of("one", "M")))
+
+    measure("first", "one", Noisy(a=0))
+    study.add_claim(Claim(1, "", "", lambda: reads("first")))
+    study.add_claim(Claim(2, "", "", lambda: reads("second")))
+    study.add_claim(Claim(3, "", "", counts_tests))
+    measure("second", "two", Noisy(a=3))
+    measure("third", "one", Noisy(a=0))
+    assert list(study.claims.evidence) == [str(mean["first"]), str(mean["second"]), "2"]
+    assert calls.count("first") == 1
+
+    measure("second", "two", Noisy(a=6))
+    assert study.claim(2)[0].evidence == str(mean["second"]) == study.claims.evidence[1]

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 from recnb.compiled.products import Layout, layout
 from recnb.compiled.vectors import Rows
 from recnb.data.dataset import Dataset
-from recnb.machine import kernel, map_blocks, require_memory
+from recnb.machine import kernel, map_blocks, one_blas_thread, require_memory
 from recnb.models.base import Count, Natural, Positive, Ranker
 
 _STEPS = 2  # of conjugate gradients, for each row in each iteration
@@ -69,7 +68,7 @@ def factorise(
     # Equal columns start equal, and so end equal.
     V = Rows(by_column @ U.values / np.maximum(by_column.sum(axis=1), 1)[:, None])
     of_users, of_items = _positives(by_row), _positives(by_column)
-    with threadpool_limits(1):  # the blocks already use every core
+    with one_blas_thread():  # the blocks already use every core
         gram = (V.table.T @ V.table).astype(float)
         for _ in range(iterations):
             gram = _refit(U, V, of_users, gram[:factors, :factors], regularization)
