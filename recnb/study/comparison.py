@@ -169,9 +169,10 @@ def _usable(method: Tuned, job: Job, outcome: Outcome, runner: Runner) -> Any:
     if not isinstance(outcome, Diverged):
         return outcome
     overridden = {name for change in method.changes if not callable(change) for name in change}
-    if not method.grid or overridden & method.grid.keys():
+    has_tuned_step = "learning_rate" in method.grid.keys() - overridden
+    if not has_tuned_step and (not method.grid or overridden & method.grid.keys()):
         raise outcome
-    if "learning_rate" in method.grid:
+    if has_tuned_step:
         tuned: Any = getattr(job.model, "model", job.model)  # inside any wrapper
         gentler = job.model.but(learning_rate=tuned.learning_rate / 2)
         [(_, outcome)] = runner.run([replace(job, model=gentler)], "at half the step")

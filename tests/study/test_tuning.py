@@ -151,12 +151,14 @@ def test_a_tuned_step_that_diverges_in_the_final_fit_is_halved(new_study, sample
     @dataclass
     class Brittle(models.Popularity):
         learning_rate: float = 0.4
+        pull: int = 1
 
         def learn(self, train):
             if self.learning_rate > 0.3 and len(train) > 0.6 * len(sample):  # no trial has so many
                 raise Diverged("too steep")
             super().learn(train)
 
-    methods = {"B": Tuned(Brittle(), learning_rate=[0.4]), "P": models.Popularity()}
+    brittle = Tuned(Brittle(), learning_rate=[0.4], pull=[1])
+    methods = {"B": brittle, "B, no pull": brittle.but(pull=0), "P": models.Popularity()}
     results = compared(new_study(), methods)
-    assert results.mean("B") == results.mean("P")
+    assert results.mean("B") == results.mean("B, no pull") == results.mean("P")
