@@ -22,7 +22,7 @@ TRIALS = 150
 RANKING = ["auc_warm", "ndcg_10"]
 # For each notebook: its data, an experiment that fits next to nothing, metrics and methods.
 CHECKS = {
-    "hierarchical_rank": ("ml-100k", "example", RANKING, ["Algorithm 1, tuned", "WALS"]),
+    "hierarchical_rank": ("ml-100k", "example", RANKING, ["Algorithm 1, tuned", "WALS", "Blend"]),
     "icpmf": ("douban-books", "model", ["rmse"], ["ICPMF", "CPMF", "Biases"]),
     "soccf": ("lastfm", "scaling", RANKING, ["SOCCF", "WALS"]),
 }

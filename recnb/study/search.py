@@ -37,9 +37,9 @@ def search(
     tries only the start and a hypercube, of that many points at most.
 
     The `costly` axes, such as a model's size, stay at `start` through all that, and for good with
-    `most`. Then each is tried whole. Another size wants other settings, so the
-    search ends by walking along each axis in turn, until a pass over all of them gains no more
-    than `enough`. It walks at the size past which a step up gains less than that.
+    `most`. Then each is tried whole. Another size wants other settings, so the search ends by
+    walking along each axis in turn, until a pass over all of them gains no more than `enough`. It
+    walks at the size past which a step up gains less than that.
     """
     whole = [range(size) for size in sizes]
     if prod(sizes) <= SMALL_GRID:
