@@ -151,7 +151,7 @@ def of_claims(claims: pd.DataFrame) -> Markdown:
     ]
     if not clauses:
         return Markdown("")
-    if len(clauses) == 1 and counts.sum() > 1:
+    if len(clauses) == 1 and counts.sum() > 1 and "not" not in counts.index[0]:
         return Markdown(f"All {counts.sum()} of the paper's claims {_TALLY[counts.index[0]][1]}.")
     total = f"{counts.sum()} claim{'' if counts.sum() == 1 else 's'}"
     return Markdown(f"Of the paper's {total}, {listed(clauses)}.")

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 Point = tuple[int, ...]
+Move = Collection[int]  # the axes that take a step together
 Scores = dict[Point, float]  # higher is better; -inf for a trial that failed
 
 SMALL_GRID = 16  # points; one no larger is tried whole
@@ -28,6 +29,7 @@ def search(
     most: int | None = None,
     costly: Collection[int] = (),
     enough: float = 0.0,
+    coupled: Collection[int] = (),
 ) -> Generator[list[Point], None, Point]:
     """Yield batches of points for the caller to add to `scores`, and return the best.
 
@@ -40,7 +42,12 @@ def search(
     `most`. Then each is tried whole. Another size wants other settings, so the search ends by
     walking along each axis in turn, until a pass over all of them gains no more than `enough`. It
     walks at the size past which a step up gains less than that.
+
+    A climb also steps along the `coupled` axes at once, to follow a ridge between them.
     """
+    moves: list[Move] = [[axis] for axis in range(len(sizes))]
+    if len(coupled) > 1:
+        moves.append(coupled)
     whole = [range(size) for size in sizes]
     if prod(sizes) <= SMALL_GRID:
         costly = ()
@@ -55,7 +62,7 @@ def search(
     def leader() -> Point:
         return best({point: penalised(point) for point in scores}, margin)
 
-    while untried := _neighbours(leader(), cheap, scores, along=range(len(sizes))):
+    while untried := _neighbours(leader(), cheap, scores, moves):
         yield untried
     for axis in costly:
         point = leader()
@@ -65,8 +72,8 @@ def search(
     gain = inf if costly else 0.0
     while gain > enough:
         before = penalised(leader())
-        for axis in range(len(sizes)):
-            while untried := _neighbours(leader(), whole, scores, along=[axis]):
+        for move in moves:
+            while untried := _neighbours(leader(), whole, scores, [move]):
                 yield untried
         gain = penalised(leader()) - before
     return best(scores, margin)
@@ -98,15 +105,15 @@ def _points(table: np.ndarray) -> list[Point]:
 
 
 def _neighbours(
-    point: Point, axes: Sequence[range], scores: Scores, along: Sequence[int]
+    point: Point, axes: Sequence[range], scores: Scores, moves: Sequence[Move]
 ) -> list[Point]:
-    """The untried points that are one step away along one of these axes."""
+    """The untried points that are one of these moves away, down or up."""
     found = []
-    for axis in along:
-        for index in (point[axis] - 1, point[axis] + 1):
-            neighbour = (*point[:axis], index, *point[axis + 1 :])
-            if index in axes[axis] and neighbour not in scores:
-                found.append(neighbour)
+    for move, step in product(moves, (-1, 1)):
+        neighbour = tuple(index + step if k in move else index for k, index in enumerate(point))
+        is_inside = all(index in axis for index, axis in zip(neighbour, axes, strict=True))
+        if is_inside and neighbour not in scores:
+            found.append(neighbour)
     return found
 
 

@@ -58,6 +58,14 @@ def test_the_last_walk_is_at_the_size_that_repays_its_cost_but_the_best_trial_wi
     assert {size for size, other in scores if other != 3} == {0, 2}
 
 
+def test_a_climb_follows_a_ridge_between_coupled_settings():
+    def score(point):  # off the diagonal, nothing shows the way
+        return point[0] if point[0] == point[1] else -1
+
+    assert searched([40, 40], (0, 0), score, coupled=[0, 1])[0] == (39, 39)
+    assert searched([40, 40], (0, 0), score)[0] != (39, 39)
+
+
 def test_a_search_that_is_cut_short_leaves_the_costly_settings_alone():
     _, scores = searched([6, 12], (1, 0), sum, costly=[0], most=6)
     assert {size for size, _ in scores} == {1} and 1 < len(scores) <= 6

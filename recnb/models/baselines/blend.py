@@ -34,10 +34,14 @@ class Blend(Ranker):
     ease_regularization: Positive = 500.0
     seed: Natural = 0
 
+    # Without the values that switch one part off. There its settings change nothing, so a search
+    # stalls; and each part is a rival of its own.
     grid = {
-        "weight": [0.0, 0.15, 0.3, 0.5, 0.7, 0.85, 1.0],
-        "ease_regularization": [5.0, 15.0, 50.0, 150.0, 500.0, 1500.0, 5000.0, 15e3, 50e3],
-        **WALS.grid,
+        "weight": [0.15, 0.3, 0.5, 0.7, 0.85],
+        "ease_regularization": [15.0, 50.0, 150.0, 500.0, 1500.0, 5000.0, 15e3],
+        "regularization": [1.0, 3.0, 10.0, 20.0, 40.0, 100.0, 300.0, 1e3, 3e3],
+        "confidence": [2.0, 5.0, 10.0, 30.0, 100.0, 300.0, 1e3],
+        "factors": [8, 16, 32, 64, 128, 256],
     }
 
     def learn(self, train: Dataset) -> None:
