@@ -24,7 +24,7 @@ RANKING = ["auc_warm", "ndcg_10"]
 CHECKS = {
     "hierarchical_rank": ("ml-100k", "example", RANKING, ["Algorithm 1, tuned", "WALS", "Blend"]),
     "icpmf": ("douban-books", "model", ["rmse"], ["ICPMF", "CPMF", "Biases"]),
-    "soccf": ("lastfm", "scaling", RANKING, ["SOCCF", "WALS"]),
+    "soccf": ("lastfm", "scaling", RANKING, ["SOCCF", "WALS", "Blend"]),
 }
 
 
@@ -46,7 +46,8 @@ def random_models(method):
     drawn = np.random.default_rng(1).choice(prod(sizes), min(TRIALS, prod(sizes)), replace=False)
     for point in zip(*np.unravel_index(drawn, sizes), strict=True):
         settings = zip(method.grid.items(), point, strict=True)
-        yield method.model.but(**{name: values[index] for (name, values), index in settings})
+        model = method.model.but(**{name: values[index] for (name, values), index in settings})
+        yield method.changed(model)
 
 
 def validated(study, experiment, models, metrics):
