@@ -29,7 +29,7 @@ def search(
     most: int | None = None,
     costly: Collection[int] = (),
     enough: float = 0.0,
-    coupled: Collection[int] = (),
+    coupled: Sequence[Move] = (),
 ) -> Generator[list[Point], None, Point]:
     """Yield batches of points for the caller to add to `scores`, and return the best.
 
@@ -43,11 +43,9 @@ def search(
     walking along each axis in turn, until a pass over all of them gains no more than `enough`. It
     walks at the size past which a step up gains less than that.
 
-    A climb also steps along the `coupled` axes at once, to follow a ridge between them.
+    A climb also steps along each pair of `coupled` axes at once, to follow a ridge between them.
     """
-    moves: list[Move] = [[axis] for axis in range(len(sizes))]
-    if len(coupled) > 1:
-        moves.append(coupled)
+    moves = [*([axis] for axis in range(len(sizes))), *coupled]
     whole = [range(size) for size in sizes]
     if prod(sizes) <= SMALL_GRID:
         costly = ()

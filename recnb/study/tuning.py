@@ -18,7 +18,8 @@ from recnb.study.search import Point, Scores, search
 TUNE_ONCE_CELLS = 2e9  # users times items, above which only the first fold is tuned in
 QUICK_TRIALS = 6
 COSTLY = ("factors", "iterations")  # a fit's time grows with these, so a search varies them last
-COUPLED = ("confidence", "regularization")  # heavier 1s need a heavier penalty, so they move as one
+# Heavier 1s and more factors each need a heavier penalty, so a search also moves these in pairs.
+COUPLED = [("confidence", "regularization"), ("factors", "regularization")]
 COLUMNS = [
     *("experiment", "method", "fixed", "changes", "metric", "repeat", "trials"),
     *("parameter", "value", "grid", "at_edge"),
@@ -53,7 +54,7 @@ class _Search:
         start = tuple(_nearest(values, own[name]) for name, values in grid.items())
         sizes = [len(values) for values in grid.values()]
         costly = [axis for axis, name in enumerate(grid) if name in COSTLY]
-        coupled = [axis for axis, name in enumerate(grid) if name in COUPLED]
+        coupled = [list(map(list(grid).index, pair)) for pair in COUPLED if set(pair) <= set(grid)]
         margin, enough = self.metric.tolerance / 50, self.metric.smallest_effect / 2
         self._batches = search(sizes, start, self.scores, margin, most, costly, enough, coupled)
 

@@ -62,7 +62,7 @@ def test_a_climb_follows_a_ridge_between_coupled_settings():
     def score(point):  # off the diagonal, nothing shows the way
         return point[0] if point[0] == point[1] else -1
 
-    assert searched([40, 40], (0, 0), score, coupled=[0, 1])[0] == (39, 39)
+    assert searched([40, 40], (0, 0), score, coupled=[[0, 1]])[0] == (39, 39)
     assert searched([40, 40], (0, 0), score)[0] != (39, 39)
 
 
