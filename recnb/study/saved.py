@@ -54,6 +54,11 @@ def read_claims(folder: Path) -> pd.DataFrame:
     return claims
 
 
+def by_number(claims: pd.DataFrame) -> pd.DataFrame:
+    """Claims in the order of their ids, with 10 after 9."""
+    return claims.sort_values("id").sort_values("id", key=lambda ids: ids.map(len), kind="stable")
+
+
 def collect(folder: str | Path) -> pd.DataFrame:
     """Every results.csv in or under `folder` as one frame.
 

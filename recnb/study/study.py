@@ -29,6 +29,7 @@ from recnb.study.readings import Reading
 from recnb.study.record import Part, Record, claim_tables
 from recnb.study.results import MethodAt, NotRun, Origin, Results, as_json
 from recnb.study.runner import Runner
+from recnb.study.saved import by_number
 from recnb.study.tuning import Request, Tuner
 
 _PROTOCOLS: dict[str, Any] = {
@@ -477,7 +478,7 @@ class Study:
 
 def _in_order(claims: pd.DataFrame) -> pd.DataFrame:
     """The rows of claims.csv by number, with each one's deciding choices as a list."""
-    claims = claims.sort_values("id").sort_values("id", key=lambda ids: ids.map(len), kind="stable")
+    claims = by_number(claims)
     deciding: list[Any] = [each.split("; ") if each else [] for each in claims.decided_by]
     return claims.assign(decided_by=deciding).reset_index(drop=True)
 

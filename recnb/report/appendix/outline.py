@@ -229,8 +229,11 @@ def _introduction(run: Run) -> str:
         said.append("This is a quick run, with fewer splits and settings.")
     if record["tunes_once"]:
         said.append("For cost, settings were tuned once, inside the first split.")
-    for name, why in record["not_run"].items():
-        said.append(f"The experiment {name} was not run in full: {why}.")
+    for why in dict.fromkeys(record["not_run"].values()):
+        names = [name for name, reason in record["not_run"].items() if reason == why]
+        which = "experiment {} was" if len(names) == 1 else "experiments {} were"
+        reason = why if len(names) == 1 else why.replace("its cells", "their cells")
+        said.append(f"The {which.format(listed(names))} not run in full: {reason}.")
     return joined(*said)
 
 

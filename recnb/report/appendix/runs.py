@@ -16,7 +16,7 @@ from recnb.report import latex
 from recnb.report.appendix import methods
 from recnb.report.text import from_csv, plain, title
 from recnb.run_folder import read_record
-from recnb.study.saved import find_runs, read_claims, read_table
+from recnb.study.saved import by_number, find_runs, read_claims, read_table
 
 FILTERS = {"min_rating": "ratings from {}", "core": "{}-core"}
 SPLITS = {"time": "by time", "last": "by last rating"}
@@ -53,7 +53,7 @@ class Run:
 
     @cached_property
     def claims(self) -> pd.DataFrame:
-        return read_claims(self.folder)
+        return by_number(read_claims(self.folder))
 
     @cached_property
     def results(self) -> pd.DataFrame:
