@@ -31,8 +31,9 @@ HAS_AVX512 = "+avx512f" in get_host_cpu_features()
 
 intrinsic: Any = extending.intrinsic  # its own annotations miscount the arguments
 # Not strict, or Numba would want the annotations of a function on the lambda that it returns.
-overload: Any = partial(extending.overload, strict=False)
-overload_method: Any = partial(extending.overload_method, strict=False)  # type: ignore[call-arg]
+_OPTIONS: Any = {"strict": False, "jit_options": {"no_cfunc_wrapper": True}}
+overload: Any = partial(extending.overload, **_OPTIONS)
+overload_method: Any = partial(extending.overload_method, **_OPTIONS)
 
 
 def registers(count: int) -> tuple[int, ...]:
@@ -227,18 +228,20 @@ def dot(_: Any, a: Any, b: Any) -> Any:
 
 
 def _define_operator(symbols: list[Callable], instruction: Callable) -> None:
-    @intrinsic
-    def compute(_: Any, a: Any, b: Any) -> Any:
-        return _lane_by_lane(instruction, a, b)
+    """It is written straight into a loop: an `overload` would compile a function for each use."""
 
-    def choose(a: Any, b: Any) -> Any:
-        vectors = {kind for kind in (a, b) if not isinstance(kind, types.Float | types.Integer)}
-        if len(vectors) == 1 and isinstance(vectors.pop(), Vector):
-            return lambda a, b: compute(a, b)
-        return None
+    def result(a: Any, b: Any) -> Any:
+        kinds = [kind for kind in {a, b} if not isinstance(kind, types.Float | types.Integer)]
+        return kinds[0] if len(kinds) == 1 and isinstance(kinds[0], Vector) else None
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _, by_lanes = _lane_by_lane(instruction, *signature.args)
+        return by_lanes(context, builder, signature, values)
 
     for symbol in symbols:
-        overload(symbol)(choose)
+        extending.type_callable(symbol)(lambda _: result)
+        for pair in [(Vector, Vector), (Vector, types.Number), (types.Number, Vector)]:
+            extending.lower_builtin(symbol, *pair)(emit)
 
 
 _define_operator([operator.add, operator.iadd], ir.IRBuilder.fadd)

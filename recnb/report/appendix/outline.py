@@ -13,6 +13,7 @@ from recnb.report.appendix.runs import Run, matching
 from recnb.report.appendix.sources import Source
 from recnb.report.table import Table
 from recnb.report.text import MISSING, joined, listed, plain
+from recnb.study.claims import UNJUDGED
 
 OWN_CLAIMS = "Our own claims"
 CLOSING = "Choices and settings"
@@ -239,7 +240,7 @@ def _introduction(run: Run) -> str:
 
 def _short_verdicts(run: Run) -> Iterator[Block]:
     for name, caption, claims in tables.claims_apart(run.claims):
-        if len(claims):
+        if not claims.verdict.isin(UNJUDGED).all():  # the summary says that much
             table = tables.of_verdicts(claims, in_full=False)
             caption = joined(caption, table.notes)
             yield Exhibit("table", caption, [f"tab:{run.key}:{name}"], run, table=table)
