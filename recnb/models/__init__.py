@@ -4,6 +4,7 @@ from recnb.features.stationary import power_method
 from recnb.models.base import Model, Predictor, Ranker
 from recnb.models.baselines.biases import Biases
 from recnb.models.baselines.blend import Blend
+from recnb.models.baselines.content_knn import ContentKNN
 from recnb.models.baselines.ease import EASE
 from recnb.models.baselines.knn import ItemKNN, UserKNN
 from recnb.models.baselines.mean import Mean
@@ -39,6 +40,7 @@ __all__ = [
     "load",
     "Mean",
     "Biases",
+    "ContentKNN",
     "BiasedMF",
     "BayesianMF",
     "SVDPlusPlus",

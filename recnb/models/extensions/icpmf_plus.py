@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from recnb.data.dataset import Dataset
+from recnb.features.nearby_errors import NearbyErrors
 from recnb.features.neighbours import Content, item_neighbours
 from recnb.features.similarity import row_scaled, unit_rows
 from recnb.features.text import summary_terms, tag_terms
@@ -83,7 +84,8 @@ class ICPMFPlus(BayesianMF):
         self.nearby: NearbyErrors | None = None
         if self.residuals and (content := self._content(train)):
             errors = train.values - super().predict_pairs(train.rows, train.columns)
-            nearby = NearbyErrors(train, errors, item_neighbours(train, content, weights="cosines"))
+            cosines = item_neighbours(train, content, weights="cosines")
+            nearby = NearbyErrors(train, errors, cosines.power(2), RESIDUAL_DAMPING)
             if nearby.of_pairs(train.rows, train.columns) @ errors > 0:
                 self.nearby = nearby
 
@@ -94,29 +96,6 @@ class ICPMFPlus(BayesianMF):
     def score_rows(self, rows: np.ndarray) -> np.ndarray:
         shifts = self.nearby.of_rows(rows) if self.nearby else 0
         return (super().score_rows(rows) + shifts).clip(self.low, self.high)
-
-
-class NearbyErrors:
-    """The damped mean of a user's training errors on an item's neighbours."""
-
-    def __init__(self, train: Dataset, errors: np.ndarray, cosines: sparse.csr_array) -> None:
-        self.errors = sparse.csr_array((errors, (train.rows, train.columns)), train.shape)
-        self.is_rated, self.closeness = train.binary, cosines.power(2)
-
-    def of_pairs(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        links = self.closeness[columns].tocoo()
-        if not links.nnz:
-            return np.zeros(len(rows))
-        # Each link leads from one of the pairs to the cell of its user and a neighbour of its item.
-        cells = rows[links.row], links.col
-        totals = np.bincount(links.row, links.data * self.errors[cells], len(rows))
-        weights = np.bincount(links.row, links.data * self.is_rated[cells], len(rows))
-        return totals / (weights + RESIDUAL_DAMPING)
-
-    def of_rows(self, rows: np.ndarray) -> np.ndarray:
-        totals = self.errors[rows] @ self.closeness.T
-        weights = self.is_rated[rows] @ self.closeness.T
-        return totals.toarray() / (weights.toarray() + RESIDUAL_DAMPING)
 
 
 def _activity(counts: np.ndarray) -> Groups:
