@@ -23,7 +23,7 @@ RANKING = ["auc_warm", "ndcg_10"]
 # For each notebook: its data, an experiment that fits next to nothing, metrics and methods.
 CHECKS = {
     "hierarchical_rank": ("ml-100k", "example", RANKING, ["Algorithm 1, tuned", "WALS", "Blend"]),
-    "icpmf": ("douban-books", "model", ["rmse"], ["ICPMF", "CPMF", "Biases"]),
+    "icpmf": ("douban-books", "model", ["rmse"], ["ICPMF", "CPMF", "Biases", "Content KNN"]),
     "soccf": ("lastfm", "scaling", RANKING, ["SOCCF", "WALS", "Blend"]),
 }
 
