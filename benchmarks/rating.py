@@ -29,7 +29,8 @@ def _no_worse(ours: float, theirs: float) -> tuple[str, bool]:
 def svdpp() -> Iterator[Race]:
     train, test = next(splits.k_fold(recnb.load("ml-100k"), predefined=True))
     reader = surprise.Reader(rating_scale=train.scale)
-    converted = surprise.Dataset.load_from_df(train.ratings, reader).build_full_trainset()
+    given, hidden = (part.ratings[["user", "item", "rating"]] for part in (train, test))
+    converted = surprise.Dataset.load_from_df(given, reader).build_full_trainset()
     peer = surprise.SVDpp(random_state=0, cache_ratings=True)
     model = models.SVDPlusPlus()
 
@@ -37,7 +38,7 @@ def svdpp() -> Iterator[Race]:
         return metrics.rmse(model, train, test).mean
 
     def their_error(model: Any) -> float:
-        return surprise.accuracy.rmse(model.test(test.ratings.to_numpy()), verbose=False)
+        return surprise.accuracy.rmse(model.test(hidden.to_numpy()), verbose=False)
 
     yield Race(
         "Reach SVD++'s RMSE on ml-100k, fold 1",
